@@ -2,26 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pennylane as qml
-from pennylane.devices import Device, ExecutionConfig, preprocess
+from pennylane.devices import Device, ExecutionConfig
 from pennylane.tape import QuantumScript
 from pennylane.wires import Wires
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
-from twiqrnn_devices import cost, packing, states, statistics, targets
+from twiqrnn_devices import cost, packing, preprocessing, states, targets
 from twiqrnn_devices.compiler import Compiler
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
-from twiqrnn_devices.gradients import occurrence_shift
 from twiqrnn_devices.lines import good_lines, place
 from twiqrnn_devices.packing import PackedCompiler, Seating, Seats
-from twiqrnn_devices.program import Program, decomposition, is_native, lower
+from twiqrnn_devices.program import Program, lower
 from twiqrnn_devices.statistics import Readout
 
 _FEATURE_WORDS = {"if_else": "qml.cond on a measured bit", "reset": "qml.measure(reset=True)"}
@@ -92,29 +90,12 @@ class DynamicDevice(Device):
     def setup_execution_config(
         self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
     ) -> ExecutionConfig:
-        config = super().setup_execution_config(config, circuit)
-        if config.gradient_method is qml.gradients.param_shift:
-            return replace(config, gradient_method=occurrence_shift)
-        return config
+        return preprocessing.settled(super().setup_execution_config(config, circuit))
 
     def preprocess_transforms(
         self, execution_config: ExecutionConfig | None = None
     ) -> qml.CompilePipeline:
-        pipeline = qml.CompilePipeline()
-        if execution_config is not None and execution_config.mcm_config.mcm_method == "deferred":
-            pipeline.add_transform(qml.defer_measurements, allow_postselect=False)
-        pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=self.name)
-        pipeline.add_transform(qml.transforms.broadcast_expand)
-        pipeline.add_transform(
-            preprocess.decompose,
-            is_native,
-            skip_initial_state_prep=False,
-            decomposer=decomposition,
-            name=self.name,
-        )
-        pipeline.add_transform(preprocess.validate_measurements, name=self.name)
-        pipeline.add_transform(statistics.split_bases)
-        return pipeline
+        return preprocessing.pipeline(self, execution_config)
 
     def execute(
         self, circuits: Any, execution_config: ExecutionConfig | None = None

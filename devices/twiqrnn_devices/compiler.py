@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import rustworkx
-from pennylane_qiskit.converter import QISKIT_OPERATION_MAP
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.circuit import CircuitInstruction, IfElseOp, Measure, ParameterVector, Reset
 from qiskit.circuit.classical import expr
@@ -21,6 +20,7 @@ from qiskit.transpiler import (
 from qiskit_ibm_runtime.circuit import MidCircuitMeasure
 
 from twiqrnn_devices.errors import LimitError
+from twiqrnn_devices.gate_set import append_gate
 from twiqrnn_devices.program import Condition, Gates, Measurements, Program, Structure
 from twiqrnn_devices.statistics import every_outcome
 from twiqrnn_devices.targets import restrict
@@ -165,14 +165,11 @@ def _translate(structure: Structure, values: list, n_qubits: int) -> QuantumCirc
     circuit = QuantumCircuit(n_qubits)
     angles = iter(values)
     for gate in structure:
-        kind = QISKIT_OPERATION_MAP[gate.name]
-        if gate.matrix:  # Qiskit counts a matrix's qubits from the least significant.
-            matrix = np.frombuffer(gate.matrix, "<c16").reshape(2 ** len(gate.qubits), -1)
-            circuit.append(kind(matrix), gate.qubits[::-1])
-        elif gate.name == "Barrier":
-            circuit.barrier(gate.qubits)
+        if gate.matrix:
+            own = [np.frombuffer(gate.matrix, "<c16").reshape(2 ** len(gate.qubits), -1)]
         else:
-            circuit.append(kind(*(next(angles) for _ in range(gate.n_angles))), gate.qubits)
+            own = [next(angles) for _ in range(gate.n_angles)]
+        append_gate(circuit, gate.name, own, gate.qubits)
     return circuit
 
 

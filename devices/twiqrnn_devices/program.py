@@ -12,15 +12,11 @@ import pennylane as qml
 from pennylane.devices.preprocess import decompose
 from pennylane.operation import Operator
 from pennylane.ops import Conditional, MidMeasure
-from pennylane_qiskit.converter import QISKIT_OPERATION_MAP
 
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
+from twiqrnn_devices.gate_set import NATIVE, SILENT
 from twiqrnn_devices.operations import Block, Template, gate_of
 from twiqrnn_devices.statistics import Readout, truth_table
-
-_SILENT = {"Identity", "GlobalPhase", "Adjoint(GlobalPhase)"}
-# Qiskit's state preparation resets its qubits, and Aer lacks the other two.
-_NATIVE = (set(QISKIT_OPERATION_MAP) | _SILENT) - {"StatePrep", "ISWAP", "CH"}
 
 
 class Gate(NamedTuple):
@@ -99,12 +95,12 @@ def is_native(op: Operator) -> bool:
     op = gate_of(op)
     if isinstance(op, Block):
         return _angles_are_native(op.template)
-    return op.name in _NATIVE or isinstance(op, MidMeasure)
+    return op.name in NATIVE or isinstance(op, MidMeasure)
 
 
 @functools.lru_cache(maxsize=256)
 def _angles_are_native(template: Template) -> bool:
-    return all(template.gates[position].name in _NATIVE for position in template.free)
+    return all(template.gates[position].name in NATIVE for position in template.free)
 
 
 def decomposition(op: Operator) -> list[Operator]:
@@ -188,7 +184,7 @@ def _gates(
 
 
 def _lower_gate(op: Operator, qubits: tuple[int, ...]) -> tuple[Structure, np.ndarray]:
-    if op.name in _SILENT or not qubits:
+    if op.name in SILENT or not qubits:
         return (), np.empty(0)
     data = [np.asarray(qml.math.toarray(value)) for value in op.data]
     if isinstance(op, Block):
@@ -211,7 +207,7 @@ def _lower_template(
     slots, taken = [], []
     index_of = {position: index for index, position in enumerate(template.free)}
     for position, gate in enumerate(template.gates):
-        if position in index_of and gate.name not in _SILENT:
+        if position in index_of and gate.name not in SILENT:
             slots.append(len(angles))
             taken.append(index_of[position])
         for op in [gate] if is_native(gate) else native([gate]):

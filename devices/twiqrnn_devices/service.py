@@ -147,16 +147,14 @@ class LocalService(Service):
     def submit(
         self, job: Job, pubs: Sequence[Any], backend: BackendV2, compiler: Compiler, seconds: int
     ) -> Any:
-        handle = super().submit(job, pubs, backend, compiler, seconds)
-        with self.guarded(f"simulate {job.backend}", "Nothing was sent to IBM"):
-            handle.result()
-        return handle
+        from qiskit.primitives import BackendSamplerV2
 
-    def _sampler(self, backend: BackendV2, compiler: Compiler, decoupling: bool) -> SamplerV2:
-        # The fake backend itself would build the noise of its whole chip again for every job.
-        sampler = SamplerV2(mode=simulation.NoisyChip(compiler.target, compiler.lines, decoupling))
-        sampler.options.simulator.seed_simulator = simulation.draw_seed(self._rng)
-        return sampler
+        chip = simulation.NoisyChip(compiler.target, compiler.lines, job.work.decoupling)
+        options = {"seed_simulator": simulation.draw_seed(self._rng)}
+        handle = BackendSamplerV2(backend=chip, options=options).run(pubs)
+        handle.result()
+        handle.usage = lambda: 0
+        return handle
 
     def tagged(self, job: Job) -> list[Any]:
         return []

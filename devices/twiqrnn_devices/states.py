@@ -7,10 +7,11 @@ import pennylane as qml
 from pennylane.measurements import MeasurementProcess
 from pennylane.ops import MidMeasure
 from pennylane.tape import QuantumScript
-from pennylane_qiskit.converter import circuit_to_qiskit
+from qiskit import QuantumCircuit
 
 from twiqrnn_devices import simulation
 from twiqrnn_devices.errors import DynamicCircuitError
+from twiqrnn_devices.gate_set import append_gate
 from twiqrnn_devices.program import native
 from twiqrnn_devices.statistics import EXACT, packed
 
@@ -29,10 +30,10 @@ def measure_state(tape: QuantumScript) -> Any:
         )
     tape = tape.map_to_standard_wires()
     n_wires = len(tape.wires)
-    gates = native(tape.operations, blocks=False)
-    acting = QuantumScript([op for op in gates if op.name not in ("Barrier", "Identity")])
-    circuit = circuit_to_qiskit(acting, n_wires, diagonalize=False, measure=False)
-    circuit = circuit.decompose("global_phase")
+    circuit = QuantumCircuit(n_wires)
+    for op in native(tape.operations, blocks=False):
+        values = [np.asarray(qml.math.toarray(value))[()] for value in op.data]
+        append_gate(circuit, op.name, values, op.wires.tolist())
     circuit.save_statevector()
     vector = simulation.run(simulation.simulator(), [circuit], shots=1).data()["statevector"]
     state = np.asarray(vector).reshape([2] * n_wires).T  # Qiskit's first qubit is its last axis.

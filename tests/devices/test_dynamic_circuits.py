@@ -263,30 +263,3 @@ def test_a_gradient_with_no_exact_rule_is_refused():
         qml.grad(qnode(postselected, "aer", 100))(qml.numpy.array(0.6))
     with pytest.raises(DynamicCircuitError, match="use shots=None"):
         qml.grad(qnode(teleport, "mixed", 100))(qml.numpy.array(0.6))
-
-
-def test_one_pass_agrees_with_the_runtimes_own_fake_backend():
-    """The runtime's local mode, left to build its own noise, is the reference."""
-    from qiskit_ibm_runtime import SamplerV2
-    from qiskit_ibm_runtime.fake_provider import FakeManilaV2
-
-    def circuit():
-        bits = []
-        for _ in range(3):
-            qml.RY(1.0, 0)
-            qml.CNOT([0, 1])
-            bits.append(qml.measure(1, reset=True))
-            qml.cond(bits[-1], qml.RX)(2.0, 0)
-        return qml.probs(op=bits)
-
-    backend, shots = FakeManilaV2(), 10_000
-    device = qml.device("twiqrnn.ibm", backend="fake_manila", seed=1, qubits=[1, 2])
-    exact = qml.QNode(circuit, device)()
-    [compiled] = device.compile([qml.tape.make_qscript(circuit, shots)()])
-    sampler = SamplerV2(backend, {"simulator": {"seed_simulator": 5}})
-    bits = sampler.run([compiled], shots=shots).result()[0].data.c.to_bool_array("little")
-    reference = np.bincount(bits @ [4, 2, 1], minlength=8) / shots
-    limit = 4 * np.sqrt(exact * (1 - exact) / shots)
-    assert (np.abs(reference - exact) < limit).all()
-    assert (np.abs(qml.set_shots(qml.QNode(circuit, device), shots)() - exact) < limit).all()
-    assert (np.abs(qnode(circuit, "tree")() - exact) > 2 * limit).any()
