@@ -26,6 +26,7 @@ from twiqrnn.data import load_example
 from twiqrnn.forecasting import Forecaster, fit, hardware
 from twiqrnn.training import train
 from twiqrnn_devices import AerDevice, fake_backend, limits
+from twiqrnn_devices.targets import USUAL_REP_DELAY
 
 SEEDS = range(3)
 HOME, AWAY, SHOTS = "fake_marrakesh", "fake_torino", 4000
@@ -154,7 +155,7 @@ def papers_shot(steps: int = 50) -> float:
     qnode = sequence_qnode(cell, "aer", returns="sample")
     logical: QuantumCircuit = AerDevice().compile([qnode.construct(inputs, {})])[0]
     compiled = generate_preset_pass_manager(target=target, seed_transpiler=0).run(logical)
-    return limits.REPETITION_DELAY + compiled.estimate_duration(target) * 1000 / steps
+    return USUAL_REP_DELAY + compiled.estimate_duration(target) * 1000 / steps
 
 
 def qpu(windows: Windows) -> tuple[float, float]:

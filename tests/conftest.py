@@ -1,4 +1,41 @@
+import sys
+from pathlib import Path
+
+import pytest
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+sys.path.append(str(Path(__file__).parent / "devices"))  # Child processes import from it too.
+
+
+@pytest.fixture(autouse=True)
+def restart():
+    """Call it to forget all that a killed process would. Each test starts so."""
+
+    def forget():
+        if devices := sys.modules.get("twiqrnn_devices.ibm"):
+            devices.shared_run.cache_clear()
+
+    forget()
+    return forget
+
+
+@pytest.fixture
+def service(tmp_path, monkeypatch):
+    """The stand-in as the account's service, with a new ledger, and with no waiting."""
+    from stand_in import serving
+
+    from twiqrnn_devices import ibm, jobs, limits
+
+    monkeypatch.setattr(ibm, "BILL_SECONDS", 0)
+    monkeypatch.setattr(jobs, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(jobs, "POLL_SECONDS", (0.01, 0.01))
+    monkeypatch.setattr(limits, "SUBMISSION_WINDOW", 0)
+    with serving() as running:
+        running.minute = 0
+        running.environment["TWIQRNN_LEDGER"] = str(tmp_path / "ledger.sqlite")
+        for name, value in running.environment.items():
+            monkeypatch.setenv(name, value)
+        yield running

@@ -2,9 +2,10 @@ from .aer import AerDevice as AerDevice
 from .archive import export as export
 from .base import DynamicDevice as DynamicDevice
 from .channels import measurements_to_channels as measurements_to_channels
-from .cost import Estimate as Estimate
 from .errors import BudgetError as BudgetError
+from .errors import DamagedShots as DamagedShots
 from .errors import DynamicCircuitError as DynamicCircuitError
+from .errors import EarlierJobOpen as EarlierJobOpen
 from .errors import JobFailed as JobFailed
 from .errors import JobsPending as JobsPending
 from .errors import LimitError as LimitError
@@ -16,5 +17,6 @@ from .limits import check_circuit as check_circuit
 from .operations import Block as Block
 from .operations import Coin as Coin
 from .operations import Template as Template
+from .planning import Estimate as Estimate
 from .replay import ReplayDevice as ReplayDevice
 from .targets import fake_backend as fake_backend

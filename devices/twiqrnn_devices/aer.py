@@ -7,7 +7,6 @@ import numpy as np
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from qiskit.providers import BackendV2
 
-from twiqrnn_devices import packing, simulation
 from twiqrnn_devices.base import DynamicDevice
 from twiqrnn_devices.program import Program
 from twiqrnn_devices.targets import fake_backend
@@ -39,12 +38,4 @@ class AerDevice(DynamicDevice):
         return self.backend
 
     def sample(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> list[np.ndarray]:
-        compiler, seats = self.arrange(programs, self.backend, pinned)
-        simulator = simulation.simulator()
-        if compiler.target is not None:
-            simulator = simulation.NoisyChip(compiler.target, compiler.lines, self.decoupling)
-        bits = [
-            simulation.sample(simulator, compiler.circuit(program), program.shots, self.rng)
-            for program in packing.pack(programs, seats)
-        ]
-        return packing.unpack(programs, seats, bits)
+        return self.arrange(programs, self.backend, pinned).sample(self.rng)

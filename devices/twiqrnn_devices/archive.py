@@ -8,7 +8,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,14 +17,15 @@ from typing import Literal
 import pydantic
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.ledger import Job, Ledger, Record
+from twiqrnn_devices.ledger import Ledger
+from twiqrnn_devices.records import Job, Record, covers
 
 MAX_BYTES = 2 * 2**30
 
 
 class Manifest(Record):
     format: Literal["twiqrnn.run"] = "twiqrnn.run"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     jobs: tuple[Job, ...] = pydantic.Field(min_length=1)
 
 
@@ -59,10 +60,11 @@ def export(ledger: Ledger, names: Sequence[str], path: str | os.PathLike[str]) -
 
 def _finished(jobs: Sequence[Job]) -> set[str]:
     """The keys of the works that have all their shots."""
-    shots: Counter[str] = Counter()
+    done = defaultdict(list)
     for job in jobs:
-        shots[job.work.key] += sum(pub[1] for pub in job.pubs) if job.state == "done" else 0
-    return {job.work.key for job in jobs if shots[job.work.key] == job.work.shots}
+        if job.state == "done":
+            done[job.work.key].append(job)
+    return {key for key, own in done.items() if covers(own)}
 
 
 @contextmanager

@@ -12,14 +12,19 @@ from pennylane.tape import QuantumScript
 from pennylane.wires import Wires
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
-from qiskit.transpiler import Target
 
 from twiqrnn_devices import cost, packing, preprocessing, states, targets
+from twiqrnn_devices.arrangement import Arrangement
+from twiqrnn_devices.budget import Budget
 from twiqrnn_devices.compiler import Compiler
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
 from twiqrnn_devices.lines import good_lines, place
-from twiqrnn_devices.packing import PackedCompiler, Seating, Seats
+from twiqrnn_devices.one_pass import OnePass
+from twiqrnn_devices.packing import PackedCompiler
+from twiqrnn_devices.planning import Estimate, Plan
 from twiqrnn_devices.program import Program, lower
+from twiqrnn_devices.seating import Seating
+from twiqrnn_devices.simulation import split
 from twiqrnn_devices.statistics import Readout
 
 _FEATURE_WORDS = {"if_else": "qml.cond on a measured bit", "reset": "qml.measure(reset=True)"}
@@ -36,6 +41,7 @@ class DynamicDevice(Device):
         lines: Run a batch's circuits, and copies that share their shots, side by side on up to
             this many lines of the backend; or with ``"auto"`` on all its good lines.
         decoupling: Fill idle time with pairs of X pulses, in circuits with no ``qml.cond``.
+        rep_delay: Seconds between one shot and the next. By default the backend's own.
 
     Attributes:
         seating: Where the latest batch ran, if on a backend.
@@ -53,6 +59,7 @@ class DynamicDevice(Device):
         seed: Any = None,
         lines: int | str = 1,
         decoupling: bool = False,
+        rep_delay: float | None = None,
     ) -> None:
         super().__init__(len(qubits) if wires is None and qubits else wires, shots)
         if qubits is not None and not len(qubits) == len(set(qubits)) == len(self.wires or ()):
@@ -66,7 +73,7 @@ class DynamicDevice(Device):
         ):
             allowed = "1 where qubits are given" if qubits else "a whole number from 1 to 999"
             raise DynamicCircuitError(f'lines must be "auto", or {allowed}; got {lines!r}')
-        self.lines, self.decoupling = lines, decoupling
+        self.lines, self.decoupling, self.rep_delay = lines, decoupling, rep_delay
         self.seating: Seating | None = None
 
     def reseed(self, seed: Any) -> None:
@@ -120,7 +127,9 @@ class DynamicDevice(Device):
         results: dict[int, Any] = {}
         exact = [index for index, program in enumerate(programs) if not program.shots]
         if exact:
-            values = self._exact([readouts[i] for i in exact], [programs[i] for i in exact], pinned)
+            chosen = [programs[index] for index in exact]
+            arrangement = self._without_shots([readouts[i] for i in exact], chosen, pinned)
+            values = _exact([readouts[index] for index in exact], arrangement)
             results.update(zip(exact, values, strict=True))
         sampled = [i for i, program in enumerate(programs) if program.shots and program.n_bits]
         bits = self.sample([programs[index] for index in sampled], pinned) if sampled else []
@@ -131,35 +140,47 @@ class DynamicDevice(Device):
     def compile(self, tapes: Sequence[QuantumScript]) -> list[QuantumCircuit]:
         """The circuits that would run, in the backend's instructions. Nothing is submitted."""
         _, programs, pinned = self._lower(self.preprocess_transforms()(tapes)[0])
-        compiler, seats = self.arrange(programs, self.backend_for(programs), pinned)
-        return [compiler.circuit(program) for program in packing.pack(programs, seats)]
+        return list(self.arrange(programs, self.backend_for(programs), pinned).circuits())
 
-    def estimate(self, tapes: Sequence[QuantumScript]) -> cost.Estimate:
-        """What the tapes would cost on the backend's chip. Nothing is submitted."""
+    def estimate(self, tapes: Sequence[QuantumScript]) -> Estimate:
+        """What the tapes would cost on the backend's chip. Nothing is submitted.
+
+        It raises whatever running them would before a job is sent, but for :class:`BudgetError`:
+        the estimate has the budget in it.
+        """
         _, programs, pinned = self._lower(self.preprocess_transforms()(tapes)[0])
-        backend = self.backend_for(programs)
-        if backend is None:
+        if not all(program.shots for program in programs):
+            raise DynamicCircuitError("an estimate needs shots: use qml.set_shots")
+        return self.price(programs, pinned)
+
+    def price(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Estimate:
+        """The ``estimate`` of these programs."""
+        if (backend := self.backend_for(programs)) is None:
             raise DynamicCircuitError("an estimate needs a backend, such as fake_marrakesh")
-        compiler, seats = self.arrange(programs, backend, pinned)
-        return cost.estimate(packing.pack(programs, seats), compiler, backend.name)
+        return Plan(self.arrange(programs, backend, pinned)).estimate(Budget())
 
     def expect(self, tapes: Sequence[QuantumScript]) -> Sequence[Any]:
         """The mean of what the tapes' shots would give, on the lines that they would run on."""
         tapes, finish = self.preprocess_transforms()(tapes)
-        return finish(self._exact(*self._lower(tapes)))
+        readouts, programs, pinned = self._lower(tapes)
+        return finish(_exact(readouts, self._without_shots(readouts, programs, pinned)))
+
+    def rehearse(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Arrangement:
+        """Arrange programs that are about to be simulated."""
+        return self.arrange(programs, self.backend_for(programs), pinned)
 
     def lines_for(
         self, programs: Sequence[Program], backend: BackendV2, pinned: Sequence[int] | None
     ) -> list[tuple[int, ...]]:
         """The lines that these programs may run on, the best first."""
-        target = self._target(backend)
+        target = targets.calibrated(backend)
         needs = set().union(*(program.needs() for program in programs))
         if lacking := sorted(needs - targets.features(target)):
             raise LimitError(
                 f"{backend.name} does not list {' or '.join(lacking)}, so it cannot run "
                 f"{' or '.join(_FEATURE_WORDS[name] for name in lacking)}: choose another backend"
             )
-        flips = "reset" in needs and "reset" not in target
+        flips = "reset" in needs and not any("reset" in name for name in target)
         if self.decoupling and ("if_else" in needs or flips):
             raise LimitError(
                 "IBM cannot combine dynamical decoupling with an `if`: turn decoupling off, or "
@@ -172,36 +193,34 @@ class DynamicDevice(Device):
             return [tuple(pinned or place(programs, target))]
         return good_lines(programs, target, self.lines if isinstance(self.lines, int) else None)
 
-    def _target(self, backend: BackendV2) -> Target:
-        return targets.simulated_target(backend) if self.simulated else backend.target
-
     def arrange(
         self,
         programs: Sequence[Program],
         backend: BackendV2 | None,
         pinned: Sequence[int] | None,
         earlier: Seating | None = None,
-    ) -> tuple[Compiler, Seats]:
+    ) -> Arrangement:
         """Seat the programs on the backend, as ``earlier`` if given, and compile their gates."""
         seats = packing.one_each(len(programs))
         if backend is None:
-            return Compiler(programs, None, range(programs[0].n_qubits)), seats
-        target = self._target(backend)
+            return Arrangement(programs, Compiler(programs, None, range(programs[0].n_qubits)))
+        target, delay = targets.calibrated(backend), targets.rep_delay(backend, self.rep_delay)
         if earlier is not None:
             lines, seats = earlier.lines, earlier.seats
             for line in lines:
                 self.lines_for(programs, backend, line)
         elif len(lines := self.lines_for(programs, backend, pinned)) > 1:
-            loads = cost.loads(programs, Compiler(programs, target, lines[0]))
+            loads = cost.loads(programs, Compiler(programs, target, lines[0]), delay)
             seats = packing.choose_seats(loads, [one.shots for one in programs], len(lines))
             lines = lines[: max(map(len, seats))]
         one = len(lines) == 1
         compiler = (
             Compiler(programs, target, *lines) if one else PackedCompiler(programs, target, lines)
         )
-        calibration = targets.backend_calibration(backend, compiler.layout)
-        self.seating = Seating(backend.name, compiler.layout, seats, calibration, backend)
-        return compiler, seats
+        circuits = [(circuit, 1) for circuit in range(len(seats))]
+        calibrations = [(targets.calibration(target, compiler.layout), circuits)]
+        self.seating = Seating(backend.name, compiler.layout, seats, calibrations, backend)
+        return Arrangement(programs, compiler, self.seating, self.decoupling, delay)
 
     def _lower(
         self, tapes: Sequence[QuantumScript]
@@ -216,26 +235,28 @@ class DynamicDevice(Device):
         pinned = None if self.qubits is None else [self.qubits[wire] for wire in wires]
         return readouts, [lower(readout, qubit_of) for readout in readouts], pinned
 
-    def _exact(
+    def _without_shots(
         self, readouts: Sequence[Readout], programs: Sequence[Program], pinned: list[int] | None
-    ) -> list[Any]:
-        from twiqrnn_devices.one_pass import OnePass
-        from twiqrnn_devices.simulation import split
-
+    ) -> Arrangement:
         if not self.simulated or any(readout.postselected for readout in readouts):
             what = "postselection" if self.simulated else "hardware"
             raise DynamicCircuitError(f"{what} needs shots: use qml.set_shots")
-        compiler, seats = self.arrange(programs, self.backend_for(programs), pinned)
-        passes = [OnePass(compiler.target, line, self.decoupling) for line in compiler.lines]
-        found: list[list[list[np.ndarray]]] = [[] for _ in programs]
-        for row, packed in zip(seats, packing.pack(programs, seats), strict=True):
-            first, parts = 0, split(compiler.circuit(packed), compiler.lines)
-            for index, one_pass, part in zip(row, passes, parts, strict=False):
-                bits = map(readouts[index].bits_of, readouts[index].tape.measurements)
-                wanted = [[first + bit for bit in own] for own in bits]
-                found[index].append(one_pass.distributions(part, wanted))
-                first += programs[index].n_bits
-        return [
-            readout.exact_results([np.mean(alike, 0) for alike in zip(*copies, strict=True)])
-            for readout, copies in zip(readouts, found, strict=True)
-        ]
+        return self.rehearse(programs, pinned)
+
+
+def _exact(readouts: Sequence[Readout], arrangement: Arrangement) -> list[Any]:
+    """Each tape's result, as the mean over its copies of one pass of a density matrix."""
+    programs, lines = arrangement.programs, arrangement.compiler.lines
+    passes = [OnePass(len(lines[0]), noise) for noise in arrangement.noises]
+    found: list[list[list[np.ndarray]]] = [[] for _ in programs]
+    for row, circuit in zip(arrangement.seats, arrangement.circuits(), strict=True):
+        first = 0
+        for index, one_pass, part in zip(row, passes, split(circuit, lines), strict=False):
+            bits = map(readouts[index].bits_of, readouts[index].tape.measurements)
+            wanted = [[first + bit for bit in own] for own in bits]
+            found[index].append(one_pass.distributions(part, wanted))
+            first += programs[index].n_bits
+    return [
+        readout.exact_results([np.mean(alike, 0) for alike in zip(*copies, strict=True)])
+        for readout, copies in zip(readouts, found, strict=True)
+    ]

@@ -2,33 +2,28 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import rustworkx
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.circuit import CircuitInstruction, IfElseOp, Measure, ParameterVector, Reset
 from qiskit.circuit.classical import expr
 from qiskit.transpiler import (
-    CouplingMap,
     PassManager,
     Target,
-    generate_preset_pass_manager,
-    passes,
 )
-from qiskit_ibm_runtime.circuit import MidCircuitMeasure
 
-from twiqrnn_devices.errors import LimitError
 from twiqrnn_devices.gate_set import append_gate
 from twiqrnn_devices.program import Condition, Gates, Measurements, Program, Structure
+from twiqrnn_devices.readouts import FLIP
 from twiqrnn_devices.statistics import every_outcome
-from twiqrnn_devices.targets import restrict
+from twiqrnn_devices.targets import readout, restrict
+from twiqrnn_devices.transpiling import optimiser, route
 
 REGISTER = "c"
-ROUTING_TRIES = 8
 
-_MEASURE, _RESET = Measure(), Reset()
+_IDEAL = {"measure": Measure(), "reset": Reset()}
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ class Compiler:
 
     Args:
         programs: The whole batch.
-        target: The backend's target, or ``None`` for ideal Aer.
+        target: The backend's ``calibrated`` target, or ``None`` for ideal Aer.
         layout: The backend's qubit for each of the programs' qubits.
     """
 
@@ -67,7 +62,7 @@ class Compiler:
         self.lines: tuple[tuple[int, ...], ...] = (self.layout,)
         self._part = None if target is None else restrict(target, layout)
         self._bodies: dict[tuple[int, bytes], QuantumCircuit] = {}
-        self._placed: dict[int, QuantumCircuit] = {}
+        self._readouts: dict[tuple[int, bool], tuple[str, ...]] = {}
         repeats = defaultdict(list)
         for program in programs:
             for run in program.runs():
@@ -82,36 +77,48 @@ class Compiler:
         symbols = ParameterVector("angle", len(angles))
         values = [symbols[i] if varies[i] else angle for i, angle in enumerate(angles.tolist())]
         circuit = _translate(structure, values, len(self.layout))
-        routed, swaps = (circuit, 0) if self._part is None else _route(circuit, self._part)
+        routed, swaps = (circuit, 0) if self._part is None else route(circuit, self._part)
         native = self._optimiser.run(routed)
         used = sorted({native.find_bit(q).index for step in native.data for q in step.qubits})
         trimmed = QuantumCircuit(len(used))
         place = dict(zip([native.qubits[index] for index in used], trimmed.qubits, strict=True))
         for step in native.data:
-            trimmed._append(step.replace(qubits=[place[qubit] for qubit in step.qubits]))
+            trimmed.append(step.replace(qubits=[place[qubit] for qubit in step.qubits]))
         qubits = tuple(self.layout[index] for index in used)
         return Compiled(trimmed, qubits, tuple(p.index for p in trimmed.parameters), swaps)
 
     @functools.cached_property
     def _optimiser(self) -> PassManager:
-        if self._part is None:
-            return PassManager([passes.Optimize1qGatesDecomposition(["u"])])
-        return generate_preset_pass_manager(
-            optimization_level=2,
-            target=self._part,
-            initial_layout=list(range(len(self.layout))),
-            routing_method="none",
-            seed_transpiler=0,
-            qubits_initially_zero=False,
+        return optimiser(self._part)
+
+    def readouts(self, group: Measurements, final: bool) -> Iterator[tuple[int, int, tuple]]:
+        """For each measurement the backend's qubit, its bit, and the instructions to play."""
+        for logical, bit in zip(group.qubits, group.bits, strict=True):
+            key = self.layout[logical], logical in group.resets
+            if key not in self._readouts:
+                ideal = ("measure", "reset")[: 1 + key[1]]
+                self._readouts[key] = ideal if self.target is None else readout(self.target, *key)
+            yield key[0], bit, ("measure",) if final else self._readouts[key]
+
+    def segments(self, program: Program) -> Iterator[tuple[Gates | Measurements, bool]]:
+        """Each segment, and whether it is the last on its line."""
+        firsts = (
+            (part.structure[0] if isinstance(part, Gates) else part).qubits[0]
+            for part in program.segments
         )
+        width = len(self.lines[0])
+        lasts = set({qubit // width: index for index, qubit in enumerate(firsts)}.values())
+        return ((part, index in lasts) for index, part in enumerate(program.segments))
 
-    def measure_name(self, qubit: int, final: bool) -> str:
-        """``measure_2``, the quicker mid-circuit measurement, where the target lists it."""
-        quick = self.target is not None and self.target.instruction_supported("measure_2", (qubit,))
-        return "measure_2" if quick and not final else "measure"
-
-    def resets_natively(self, qubit: int) -> bool:
-        return self.target is None or self.target.instruction_supported("reset", (qubit,))
+    def reused(self, programs: Sequence[Program]) -> frozenset[int]:
+        """The backend's qubits that are measured in mid-circuit."""
+        return frozenset(
+            self.layout[logical]
+            for program in programs
+            for part, final in self.segments(program)
+            if isinstance(part, Measurements) and not final
+            for logical in part.qubits
+        )
 
     def circuit(self, program: Program) -> QuantumCircuit:
         """The whole circuit, on the backend's qubits, with its bits in the register ``c``."""
@@ -119,46 +126,42 @@ class Compiler:
         circuit = QuantumCircuit(
             QuantumRegister(width, "q"), ClassicalRegister(program.n_bits, REGISTER)
         )
-        for segment in program.segments:
+        for segment, final in self.segments(program):
             if isinstance(segment, Gates):
                 self._add_gates(circuit, segment)
             else:
-                self._add_measurements(circuit, segment, final=segment is program.segments[-1])
+                self._add_measurements(circuit, segment, final)
         return circuit
 
     def _add_gates(self, circuit: QuantumCircuit, run: Gates) -> None:
         block = self.blocks[run.structure]
         if not block.qubits:  # The gates cancelled, and an empty `if` can hang Aer.
             return
-        values = run.angles[list(block.open)]
+        values, qubits = run.angles[list(block.open)], [circuit.qubits[q] for q in block.qubits]
         if run.condition is None:
-            if id(block) not in self._placed:
-                blank = QuantumCircuit(*circuit.qregs)
-                self._placed[id(block)] = blank.compose(block.circuit, block.qubits)
-            # Ten times as fast as `compose`, which maps every qubit of the chip on each call.
-            circuit._data.extend(self._placed[id(block)]._data)
-            circuit.assign_parameters(values, inplace=True)
+            bound = block.circuit.assign_parameters(values)
+            circuit.compose(bound, qubits, inplace=True, copy=False)
             return
         key = id(block), values.tobytes()
         if key not in self._bodies:
             self._bodies[key] = block.circuit.assign_parameters(values)
         branch = IfElseOp(_test(run.condition, circuit), self._bodies[key])
-        qubits = circuit.qubits
-        circuit._append(CircuitInstruction(branch, [qubits[qubit] for qubit in block.qubits]))
+        circuit.append(branch, qubits, copy=False)
 
     def _add_measurements(self, circuit: QuantumCircuit, group: Measurements, final: bool) -> None:
-        qubits, clbits = circuit.qubits, circuit.clbits
-        bit_of = {self.layout[q]: clbits[b] for q, b in zip(group.qubits, group.bits, strict=True)}
-        for qubit, bit in bit_of.items():
-            quick = self.measure_name(qubit, final) == "measure_2"
-            measure = MidCircuitMeasure() if quick else _MEASURE
-            circuit._append(CircuitInstruction(measure, [qubits[qubit]], [bit]))
-        for qubit in () if final else (self.layout[logical] for logical in group.resets):
-            if self.resets_natively(qubit):
-                circuit._append(CircuitInstruction(_RESET, [qubits[qubit]]))
-            else:
-                with circuit.if_test((bit_of[qubit], 1)):
+        played = list(self.readouts(group, final))
+        for qubit, bit, (name, *_) in played:
+            self._play(circuit, name, qubit, [circuit.clbits[bit]])
+        for qubit, bit, (_, *resets) in played:
+            if resets == [FLIP]:
+                with circuit.if_test((circuit.clbits[bit], 1)):
                     circuit.x(qubit)
+            elif resets:
+                self._play(circuit, resets[0], qubit, [])
+
+    def _play(self, circuit: QuantumCircuit, name: str, qubit: int, bits: list) -> None:
+        operation = _IDEAL[name] if self.target is None else self.target.operation_from_name(name)
+        circuit.append(CircuitInstruction(operation, [circuit.qubits[qubit]], bits), copy=False)
 
 
 def _translate(structure: Structure, values: list, n_qubits: int) -> QuantumCircuit:
@@ -171,50 +174,6 @@ def _translate(structure: Structure, values: list, n_qubits: int) -> QuantumCirc
             own = [next(angles) for _ in range(gate.n_angles)]
         append_gate(circuit, gate.name, own, gate.qubits)
     return circuit
-
-
-def _route(circuit: QuantumCircuit, target: Target) -> tuple[QuantumCircuit, int]:
-    """Bring the qubits of each gate together, then take every qubit back to its place."""
-    edges = {qubits for qubits in target.qargs if qubits and len(qubits) == 2}
-    edges |= {qubits[::-1] for qubits in edges}
-    places = {
-        tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
-        for step in circuit.data
-        if len(step.qubits) > 1 and not step.is_directive()
-    }
-    if places <= edges:
-        return circuit, 0
-    coupling = CouplingMap()
-    for qubit in range(circuit.num_qubits):
-        coupling.add_physical_qubit(qubit)
-    for edge in sorted(edges):
-        coupling.add_edge(*edge)
-    groups = rustworkx.weakly_connected_components(coupling.graph)
-    if not all(any(group.issuperset(place) for group in groups) for place in places):
-        raise LimitError(
-            "qubits: a gate joins two that no chain of working couplers among them connects"
-        )
-    circuit = passes.Unroll3qOrMore()(circuit)
-    tries = [_route_once(circuit, coupling, seed) for seed in range(ROUTING_TRIES)]
-    best = min(tries, key=lambda routed: routed.count_ops().get("swap", 0))
-    return best, best.count_ops().get("swap", 0) - circuit.count_ops().get("swap", 0)
-
-
-def _route_once(circuit: QuantumCircuit, coupling: CouplingMap, seed: int) -> QuantumCircuit:
-    router = generate_preset_pass_manager(
-        optimization_level=1,
-        coupling_map=coupling,
-        initial_layout=list(range(circuit.num_qubits)),
-        seed_transpiler=seed,
-        qubits_initially_zero=False,
-    )
-    moved = router.run(circuit)
-    routed = QuantumCircuit(circuit.num_qubits).compose(moved)
-    homes = {now: home for home, now in enumerate(moved.layout.final_index_layout())}
-    graph = coupling.graph.to_undirected(multigraph=False)
-    for swap in rustworkx.graph_token_swapper(graph, homes, seed=seed):
-        routed.swap(*swap)
-    return routed
 
 
 def _test(condition: Condition, circuit: QuantumCircuit) -> tuple | expr.Expr:

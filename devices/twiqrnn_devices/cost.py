@@ -1,8 +1,7 @@
-"""What compiled work will cost, found without building or sending its circuits."""
+"""How long compiled programs last, and their share of IBM's limits, without building them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from qiskit.transpiler import Target
 
@@ -10,69 +9,23 @@ from twiqrnn_devices import limits
 from twiqrnn_devices.compiler import Compiled, Compiler
 from twiqrnn_devices.limits import Load
 from twiqrnn_devices.program import Gates, Measurements, Program
-from twiqrnn_devices.targets import duration, qubit_properties
+from twiqrnn_devices.readouts import FLIP, standard
+from twiqrnn_devices.targets import duration
 
 FEED_FORWARD = 0.6e-6  # Assumed time from a measurement to its `if`; no calibration lists it.
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """The size and the price of a batch of circuits. Times are in seconds.
-
-    Attributes:
-        backend: The backend's name.
-        qubits: The backend's qubit for each wire; where circuits are packed, line after line.
-        circuits: How many circuits there are.
-        shots: Their shots, added up.
-        jobs: How many jobs IBM's limits split them into.
-        two_qubit_gates: In the circuit that has most, those inside ``if`` blocks included.
-        swaps: How many SWAPs routing added to the circuit that needed most.
-        duration: Of one shot of the longest circuit, with every ``if`` taken.
-        t2: The shortest known T2 of the qubits that are never reset, or else of all.
-        qpu_seconds: What IBM is expected to bill, with the overhead of each job.
-        lines: ``qubits``, as the lines that run side by side.
-    """
-
-    backend: str
-    qubits: tuple[int, ...]
-    circuits: int
-    shots: int
-    jobs: int
-    two_qubit_gates: int
-    swaps: int
-    duration: float
-    t2: float | None
-    qpu_seconds: float
-    lines: tuple[tuple[int, ...], ...]
-
-
-def estimate(programs: Sequence[Program], compiler: Compiler, backend: str) -> Estimate:
-    """Price the programs as ``compiler`` lays them out. Work past IBM's limits is refused."""
-    costs = loads(programs, compiler)
-    jobs = limits.split_jobs(costs, [program.shots for program in programs])
-    groups = (part for one in programs for part in one.segments if isinstance(part, Measurements))
-    reset = {compiler.layout[qubit] for group in groups for qubit in group.resets}
-    kept = set(compiler.layout) - reset or reset
-    times = [qubit_properties(compiler.target, qubit).t2 for qubit in kept]
-    return Estimate(
-        backend=backend,
-        qubits=compiler.layout,
-        circuits=len(programs),
-        shots=sum(program.shots for program in programs),
-        jobs=len(jobs),
-        two_qubit_gates=max(load.two_qubit_gates for load in costs),
-        swaps=max(sum(compiler.blocks[run.structure].swaps for run in p.runs()) for p in programs),
-        duration=max(load.duration for load in costs),
-        t2=min(filter(None, times), default=None),
-        qpu_seconds=sum(limits.job_seconds(job, costs) for job in jobs),
-        lines=compiler.lines,
-    )
-
-
-def loads(programs: Sequence[Program], compiler: Compiler) -> list[Load]:
+def loads(programs: Sequence[Program], compiler: Compiler, rep_delay: float) -> list[Load]:
     """Each program's duration and its share of IBM's limits."""
     blocks = {id(block): block_load(block, compiler.target) for block in compiler.blocks.values()}
-    return [_Schedule(compiler, blocks).of(program) for program in programs]
+    return [_Schedule(compiler, blocks).of(program, rep_delay) for program in programs]
+
+
+def readout_seconds(compiler: Compiler, qubits: tuple[int, ...]) -> float:
+    """How long it takes to measure and reset these qubits in mid-circuit."""
+    schedule = _Schedule(compiler, {})
+    schedule.measure(Measurements(qubits, qubits, qubits), final=False)
+    return max(schedule.busy.values())
 
 
 def block_load(block: Compiled, target: Target) -> Load:
@@ -100,12 +53,13 @@ class _Schedule:
         self.known: dict[int, float] = {}
         self.broadcast: set[tuple[int, ...]] = set()
 
-    def of(self, program: Program) -> Load:
-        for segment in program.segments:
+    def of(self, program: Program, rep_delay: float) -> Load:
+        for segment, final in self.compiler.segments(program):
             if isinstance(segment, Gates):
                 self._gates(segment)
             else:
-                self._measurements(segment, final=segment is program.segments[-1])
+                self.measure(segment, final)
+        self.load.rep_delay = rep_delay
         self.load.duration = max(self.busy.values(), default=0.0)
         self.load.broadcasts = sum(limits.broadcast_size(len(bits)) for bits in self.broadcast)
         return self.load
@@ -123,20 +77,17 @@ class _Schedule:
         self.load.two_qubit_gates += own.two_qubit_gates
         self.load.instructions.update(own.instructions)
 
-    def _measurements(self, group: Measurements, final: bool) -> None:
-        for logical, bit in zip(group.qubits, group.bits, strict=True):
-            qubit = self.compiler.layout[logical]
-            self._play(self.compiler.measure_name(qubit, final), qubit)
+    def measure(self, group: Measurements, final: bool) -> None:
+        for qubit, bit, (name, *resets) in self.compiler.readouts(group, final):
+            self._play(name, qubit)
             self.known[bit] = self.busy[qubit]
-            if final or logical not in group.resets:
-                continue
-            if self.compiler.resets_natively(qubit):
-                self._play("reset", qubit)
-            else:
+            if resets == [FLIP]:
                 self.broadcast.add((bit,))
                 self.busy[qubit] += FEED_FORWARD
-                self._play("x", qubit)
+            for reset in resets:
+                self._play(reset, qubit)
 
     def _play(self, name: str, qubit: int) -> None:
         self.busy[qubit] += duration(self.compiler.target, name, (qubit,))
-        self.load.instructions[qubit] += limits.INSTRUCTION_COUNTS[name]
+        parts = standard(name) or (name,)
+        self.load.instructions[qubit] += sum(limits.INSTRUCTION_COUNTS[part] for part in parts)

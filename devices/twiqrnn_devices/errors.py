@@ -23,3 +23,11 @@ class JobFailed(DynamicCircuitError):
 
 class JobsPending(DynamicCircuitError):
     """The jobs are submitted and not finished. The same call picks them up."""
+
+
+class EarlierJobOpen(DynamicCircuitError):
+    """The same command sent other circuits, whose job is still open. Nothing was sent."""
+
+
+class DamagedShots(DynamicCircuitError):
+    """Stored shots do not match their checksum."""

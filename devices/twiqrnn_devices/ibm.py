@@ -11,38 +11,45 @@ from typing import Any
 
 import numpy as np
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
-from qiskit import QuantumCircuit, qasm3
-from qiskit.circuit.classical import types
 from qiskit.providers import BackendV2
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
 
-from twiqrnn_devices import cost, limits, packing, targets
+from twiqrnn_devices import limits, packing, targets
+from twiqrnn_devices.arrangement import Arrangement
 from twiqrnn_devices.base import DynamicDevice
-from twiqrnn_devices.errors import BudgetError, DynamicCircuitError, JobFailed, JobsPending
-from twiqrnn_devices.jobs import Follower
-from twiqrnn_devices.ledger import Job, Ledger, Scratch, Work, gather
-from twiqrnn_devices.packing import Seating
+from twiqrnn_devices.budget import Budget
+from twiqrnn_devices.errors import DynamicCircuitError, EarlierJobOpen, JobFailed, JobsPending
+from twiqrnn_devices.jobs import Follower, as_qasm, polls
+from twiqrnn_devices.ledger import Ledger
+from twiqrnn_devices.planning import Estimate, Plan
 from twiqrnn_devices.program import Program, digest
-from twiqrnn_devices.runs import Run
-from twiqrnn_devices.service import LEAST_BUSY, LocalService, Service
+from twiqrnn_devices.records import Job, Work, covers, gather, pack
+from twiqrnn_devices.runs import Run, command_hash
+from twiqrnn_devices.seating import Seating
+from twiqrnn_devices.service import LEAST_BUSY, Service
 
 DEFAULT_BUDGET = 30.0
+BILL_SECONDS = 60.0  # How long to wait for pending bills, where the budget hangs on them.
 
 
 @functools.cache
-def shared_run(ledger: Path, name: str | None) -> Run:
-    """Devices that share a ledger and a run's name share its budget and its count of repeats."""
+def shared_run(ledger: Path | None, name: str | None, simulated: bool) -> Run:
+    """Devices that share a ledger and a run's name share its budget and its count of repeats.
+
+    A rehearsal never uses up the budget of hardware.
+    """
     return Run(name)
 
 
 @simulator_tracking
 @single_tape_support
 class IBMDevice(DynamicDevice):
-    """Dynamic circuits on IBM Quantum through SamplerV2, within a budget and through a ledger.
+    """Dynamic circuits on IBM Quantum through its sampler, within a budget and through a ledger.
 
     Args:
         backend: A backend's name, ``"least_busy"``, a fake backend's name such as
-            ``"fake_marrakesh"``, or a ``BackendV2``. Fake backends run in the runtime's local mode.
+            ``"fake_marrakesh"``, or a ``BackendV2``. A fake one rehearses: it builds and checks
+            the jobs, keeps the budget, and runs their circuits on Aer with the chip's noise.
         budget: QPU seconds for the whole run. By default 30 on hardware, and none on a fake.
         run: A name for the run. The same work under the same name is served from the ledger; a
             new name asks for fresh shots. A named run's budget counts across processes.
@@ -79,128 +86,195 @@ class IBMDevice(DynamicDevice):
             if seconds is not None and not seconds >= 0:
                 raise DynamicCircuitError(f"{what} must be 0 or more seconds, got {seconds}")
         self.backend_name = backend if isinstance(backend, str) else backend.name
-        self.service = self._service_for(backend, service)
-        self.simulated = self.service.simulated
+        self._fake, self.service = None, Service(service)
+        if isinstance(backend, IBMBackend):
+            self.service = Service(backend.service, backend.calibration_id)
+        elif not isinstance(backend, str):
+            self._fake = backend
+        elif backend.startswith("fake_"):
+            self._fake = targets.fake_backend(backend)
+        self.simulated = self._fake is not None
         default_budget = math.inf if self.simulated else DEFAULT_BUDGET
         self.budget = default_budget if budget is None else budget
         self.timeout = math.inf if timeout is None else timeout
         self.notes = notes or {}
         self.ledger = None if self.simulated and ledger is None else Ledger(ledger)
-        self.run = Run(run) if self.ledger is None else shared_run(self.ledger.path, run)
-
-    def _service_for(self, backend: BackendV2 | str, given: QiskitRuntimeService | None) -> Service:
-        if isinstance(backend, IBMBackend):
-            return Service(backend.service)
-        if not isinstance(backend, str):
-            return LocalService(backend, self.rng)
-        if backend.startswith("fake_"):
-            return LocalService(targets.fake_backend(backend), self.rng)
-        return Service(given)
+        self.run = shared_run(self.ledger and self.ledger.path, run, self.simulated)
 
     @functools.cached_property
     def features(self) -> frozenset[str]:
+        if self._fake is not None:
+            return targets.features(self._fake.target)
         return self.service.features(self.backend_name)
 
     def backend_for(self, programs: Sequence[Program]) -> BackendV2:
+        if self._fake is not None:
+            return self._fake
         needs = frozenset().union(*(program.needs() for program in programs))
         n_qubits = max((program.n_qubits for program in programs), default=1)
         return self.service.backend(self.backend_name, n_qubits, needs)
 
-    def check_budget(self, seconds: float) -> None:
-        """Refuse work that is expected to take the run past its budget."""
-        if self.ledger is not None and self.run.name is not None:
-            self.run.charge(self.ledger.jobs(run=self.run.name))
-        if self.run.spent + seconds > self.budget:
-            spent = f", of which {self.run.spent:.1f} are spent" if self.run.spent else ""
-            raise BudgetError(
-                f"this needs about {seconds:.1f} QPU seconds, and the budget is {self.budget:g}"
-                f"{spent}. It was not submitted: raise the budget, or ask for fewer shots or steps"
-            )
+    def price(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Estimate:
+        key, earlier = self.run.key(self._request(digest(programs), pinned)), []
+        if self.ledger is not None and self.ledger.path.exists():
+            with self.ledger.submitting():
+                earlier = self._earlier(key, pinned)
+        plan = Plan(self._arrange(programs, pinned, earlier), earlier)
+        return plan.estimate(self._budget(plan.seconds, key))
+
+    def rehearse(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Arrangement:
+        arrangement = super().rehearse(programs, pinned)
+        if all(program.shots for program in programs):  # Exact statistics are no job.
+            with self.run.evaluation(self._request(digest(programs), pinned)) as key:
+                plan = Plan(arrangement, budget=self._budget([], key))
+                if math.isfinite(self.budget):
+                    self.run.bills[key] = sum(plan.seconds)
+        return arrangement
 
     def sample(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> list[np.ndarray]:
-        follower = Follower(self.ledger or Scratch(), self.service)
+        if self.ledger is None:
+            return self.rehearse(programs, pinned).sample(self.rng)
         circuits = digest(programs)
-        asked = circuits, self.backend_name, pinned, self.lines, self.decoupling
-        with self.run.evaluation(repr(asked)) as key:
-            with follower.ledger.submitting():
-                follower.recover(key)
-                self.run.charge(known := follower.ledger.jobs(key))
-                if jobs := [job for job in known if not job.spoilt]:
+        with self.run.evaluation(self._request(circuits, pinned)) as key:
+            with self.ledger.submitting():
+                if jobs := self._earlier(key, pinned):
                     self.run.reuse(jobs[0])
-                if not jobs or sum(pub[1] for job in jobs for pub in job.pubs) < jobs[0].work.shots:
-                    jobs += self._submit((key, circuits), programs, pinned, jobs, follower)
-            self.run.charge(jobs := follower.wait(jobs, self.timeout))
+                if not covers(jobs):
+                    arrangement = self._arrange(programs, pinned, jobs)
+                    work = self._work(key, circuits, arrangement, pinned)
+                    jobs += self._submit(work, arrangement, jobs)
+            self.run.charge(jobs := self._follower.wait(jobs, self.timeout))
             _check_finished(jobs)
-            self.seating = Seating.of(jobs[0])
-            bits = gather([(job, follower.ledger.bits(job)) for job in jobs])
+            self.seating = Seating.of(jobs)
+            bits = gather([(job, self.ledger.bits(job)) for job in jobs])
             return packing.unpack(programs, self.seating.seats, bits)
 
-    def _submit(
-        self,
-        names: tuple[str, str],
-        programs: Sequence[Program],
-        pinned: Sequence[int] | None,
-        earlier: Sequence[Job],
-        follower: Follower,
-    ) -> list[Job]:
-        """Send the shots that ``earlier`` jobs do not cover, to the qubits that those used."""
-        seating = Seating.of(earlier[0]) if earlier else None
-        backend = self.service.backend(seating.backend) if seating else self.backend_for(programs)
-        compiler, seats = self.arrange(programs, backend, pinned, seating)
-        programs = packing.pack(programs, seats)
-        work = Work(
-            key=names[0],
-            digest=names[1],
+    @functools.cached_property
+    def _follower(self) -> Follower:
+        assert self.ledger is not None
+        return Follower(self.ledger, self.service)
+
+    def _request(self, circuits: str, pinned: Sequence[int] | None) -> str:
+        """What is asked for. Stored jobs are found by a hash of this, so it must not change."""
+        asked = circuits, self.backend_name, pinned, self.lines, self.decoupling
+        return repr(asked if self.rep_delay is None else (*asked, self.rep_delay))
+
+    def _command(self, pinned: Sequence[int] | None) -> str:
+        return command_hash(self._request("", pinned), sorted(self.notes.items()))
+
+    def _earlier(self, key: str, pinned: Sequence[int] | None) -> list[Job]:
+        """The work's jobs that are done or on their way. Hold ``ledger.submitting()``."""
+        ledger = self._follower.ledger
+        self._follower.recover(ledger.jobs(key))
+        self.run.charge(known := ledger.jobs(key))
+        jobs = [job for job in known if not job.spoilt]
+        if not covers(jobs):
+            ledger.check()
+        if not jobs and (command := self._command(pinned)):
+
+            def same_command() -> list[Job]:
+                own = (job for job in ledger.open_jobs() if job.work.run == self.run.name)
+                return [j for j in own if j.work.command in (command, None) and not self.simulated]
+
+            self._follower.recover(same_command())
+            _check_none_open(same_command())
+        return jobs
+
+    def _arrange(
+        self, programs: Sequence[Program], pinned: Sequence[int] | None, earlier: Sequence[Job]
+    ) -> Arrangement:
+        """What is missing from ``earlier`` jobs goes to the qubits that those used."""
+        if not earlier:
+            return self.arrange(programs, self.backend_for(programs), pinned)
+        backend = self._fake or self.service.backend(earlier[0].backend)
+        return self.arrange(programs, backend, pinned, Seating.of(earlier))
+
+    def _budget(self, seconds: Sequence[float], key: str) -> Budget:
+        """How the run stands before jobs with these estimates, with its bills brought up to date.
+
+        A rehearsal that is repeated under the same ``key`` is free, as picking up jobs would be.
+        """
+        if key in self.run.bills:
+            return Budget()
+        if self.ledger is not None and self.run.name is not None:
+            named = self.ledger.jobs(run=self.run.name)
+            self.run.charge(job for job in named if job.simulated == self.simulated)
+        for _ in polls(min(BILL_SECONDS, self.timeout)):
+            over = [job for job in self.run.unbilled.values() if not job.open]
+            self.run.charge(over := [self._follower.account(job) for job in over])
+            budget = self.run.budget(self.budget)
+            pending = sum(job.cost for job in over if job.billed is None)
+            at_best = Budget(budget.limit + pending, budget.spent, budget.held)
+            if budget.allows([(seconds, 1)]) or not at_best.allows([(seconds, 1)]):
+                break
+        return budget
+
+    def _work(
+        self, key: str, circuits: str, arrangement: Arrangement, pinned: Sequence[int] | None
+    ) -> Work:
+        wanted = tuple(program.shots for program in arrangement.packed)
+        return Work(
+            key=key,
+            digest=circuits,
             run=self.run.name,
-            shots=sum(program.shots for program in programs),
+            shots=sum(wanted),
             features=tuple(sorted(self.features)),
             notes=self.notes,
-            seats=seats,
+            seats=arrangement.seats,
             decoupling=self.decoupling,
+            rep_delay=self.rep_delay,
+            wanted=wanted,
+            command=self._command(pinned),
         )
-        loads = cost.loads(programs, compiler)
-        plan = limits.split_jobs(loads, _shots_left(programs, earlier))
-        estimates = [limits.job_seconds(pubs, loads) for pubs in plan]
-        self.check_budget(sum(estimates))
-        # The service stops each job at its share of what is left, should the estimate be low.
-        slack = (self.budget - self.run.spent) / sum(estimates)
-        calibration = targets.backend_calibration(backend, compiler.layout)
-        jobs = []
-        for pubs, estimate in zip(plan, estimates, strict=True):
-            circuits = [compiler.circuit(programs[pub.circuit]) for pub in pubs]
-            for circuit in circuits:
-                limits.check_circuit(circuit, backend.target)
-            texts = [] if self.ledger is None else [_qasm(circuit) for circuit in circuits]
+
+    def _submit(self, work: Work, arrangement: Arrangement, earlier: Sequence[Job]) -> list[Job]:
+        """Send the shots that ``earlier`` jobs do not cover, or refuse all of them."""
+        plan, seating, jobs = (
+            Plan(arrangement, earlier, Budget(self.budget)),
+            arrangement.seating,
+            [],
+        )
+        assert seating is not None
+        caps = self._budget(plan.seconds, work.key).caps(plan.seconds, limits.MAX_SECONDS)
+        for pubs, estimate, cap in zip(plan.jobs, plan.seconds, caps, strict=True):
+            programs = [arrangement.packed[pub.circuit] for pub in pubs]
+            circuits = [*map(arrangement.compiler.circuit, programs)]
             job = Job(
                 tag=f"twiqrnn-{uuid.uuid4().hex}",
                 work=work,
                 created=datetime.now(UTC),
-                backend=backend.name,
+                backend=seating.backend,
                 simulated=self.simulated,
-                qubits=compiler.layout,
-                calibration=calibration,
-                pubs=tuple((*pub, programs[pub.circuit].n_bits) for pub in pubs),
+                qubits=seating.qubits,
+                calibration=seating.calibrations[0][0],
+                pubs=tuple((*pub, one.n_bits) for pub, one in zip(pubs, programs, strict=True)),
                 estimate=estimate,
+                cap=cap,
+                stale=not self.simulated,
             )
-            follower.ledger.add(job, texts)
-            sent = [(circuit, None, pub.shots) for circuit, pub in zip(circuits, pubs, strict=True)]
-            cap = int(min(estimate * slack, limits.MAX_SECONDS))
-            job = follower.adopt(job, self.service.submit(job, sent, backend, compiler, cap))
-            jobs.append(follower.refresh(job) if self.simulated else job)
-            self.run.charge(jobs[-1:])
+            if self.simulated:
+                bits = pack([arrangement.simulate(*pub, self.rng) for pub in pubs])
+                done = {"state": "done", "id": str(uuid.uuid4()), "billed": estimate}
+                job = self._follower.ledger.add(
+                    job.model_copy(update=done), as_qasm(circuits), bits
+                )
+            else:
+                job = self._follower.send(job, circuits, seating.chip)
+            self.run.charge([job])
+            jobs.append(job)
         return jobs
 
 
-def _shots_left(programs: Sequence[Program], jobs: Sequence[Job]) -> list[int]:
-    left = [program.shots for program in programs]
-    for circuit, shots, _ in (pub for job in jobs for pub in job.pubs):
-        left[circuit] -= shots
-    return left
-
-
-def _qasm(circuit: QuantumCircuit) -> str:
-    quick = qasm3.DefcalInstruction("measure_2", 0, 1, types.Bool())
-    return qasm3.dumps(circuit, implicit_defcals={"measure_2": quick}, disable_constants=True)
+def _check_none_open(jobs: Sequence[Job]) -> None:
+    if jobs:
+        ids = " ".join(str(job.id) for job in jobs)
+        raise EarlierJobOpen(
+            f"job {ids}, sent to {jobs[0].backend} on "
+            f"{jobs[0].created.astimezone():%Y-%m-%d at %H:%M}, is still open, and the data or the "
+            "model has changed since. Nothing was sent. To collect it, give them as they were; "
+            f"`--rows` can leave out new rows. To give it up, run `twiqrnn jobs cancel {ids}`. To "
+            "pay for both, give this run a new name with `--run`"
+        )
 
 
 def _check_finished(jobs: Sequence[Job]) -> None:

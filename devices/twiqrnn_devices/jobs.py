@@ -1,22 +1,49 @@
-"""Follow the ledger's jobs on the service: collect them, wait for them, cancel them."""
+"""Follow the ledger's jobs on the service: send them, collect them, wait for them, cancel them."""
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from qiskit import QuantumCircuit, qasm3
+from qiskit.circuit.classical import types
+from qiskit_ibm_runtime import IBMBackend
 from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError
 
+from twiqrnn_devices import limits, readouts
 from twiqrnn_devices.compiler import REGISTER
-from twiqrnn_devices.errors import ServiceError
-from twiqrnn_devices.ledger import Job, Ledger, pack
-from twiqrnn_devices.service import Service
+from twiqrnn_devices.errors import DamagedShots, LimitError, ServiceError
+from twiqrnn_devices.ledger import Ledger
+from twiqrnn_devices.records import Job, pack
+from twiqrnn_devices.service import Service, final_bill, wait_for_turn
 from twiqrnn_devices.simulation import bits_of
 
 SETTLE_SECONDS = 30.0  # How long a submission that was cut off is given to show in the listing.
 POLL_SECONDS = (0.2, 10.0)
+
+_log = logging.getLogger(__name__)
+_DEFCALS = {
+    name: qasm3.DefcalInstruction(name, 0, 1, types.Bool() if "measure" in name else None)
+    for name in readouts.SAME_PULSE
+}
+
+
+def as_qasm(circuits: Iterable[QuantumCircuit]) -> list[str]:
+    """The circuits as the ledger keeps them."""
+    return [qasm3.dumps(one, implicit_defcals=_DEFCALS, disable_constants=True) for one in circuits]
+
+
+def polls(seconds: float) -> Iterator[bool]:
+    """Yield now, and after ever longer pauses for ``seconds``. ``True`` marks a long wait, once."""
+    deadline, (pause, longest) = time.monotonic() + seconds, POLL_SECONDS
+    while True:
+        yield pause < longest <= 2 * pause
+        if (left := deadline - time.monotonic()) <= 0:
+            return
+        time.sleep(min(pause, left))
+        pause = min(2 * pause, longest)
 
 
 class Follower:
@@ -26,10 +53,21 @@ class Follower:
         self.ledger, self.service = ledger, service
         self._handles: dict[str, Any] = {}
 
-    def adopt(self, job: Job, handle: Any) -> Job:
+    def send(self, job: Job, circuits: Sequence[QuantumCircuit], backend: IBMBackend) -> Job:
+        """Write a job down, then submit it in its turn. Hold ``ledger.submitting()``."""
+        texts = as_qasm(circuits)
+        recent = [one for one in self.ledger.latest(limits.MAX_SUBMISSIONS) if not one.simulated]
+        full = len(recent) == limits.MAX_SUBMISSIONS
+        if full and (wait := limits.SUBMISSION_WINDOW - _age(recent[-1])) > 0:
+            wait_for_turn(wait)
+        job = self.ledger.add(job.model_copy(update={"created": datetime.now(UTC)}), texts)
+        handle = self.service.submit(job, circuits, backend)
+        return self._adopt(job, handle, created=datetime.now(UTC))
+
+    def _adopt(self, job: Job, handle: Any, **changes: Any) -> Job:
         """Save the id that the service gave a job."""
         self._handles[job.tag] = handle
-        job = self.ledger.update(job, state="submitted", id=handle.job_id())
+        job = self.ledger.update(job, state="submitted", id=handle.job_id(), **changes)
         # The client sends a job again after a gateway error, though the first may have arrived.
         for twin in self.service.tagged(job):
             if twin.job_id() != job.id:
@@ -41,85 +79,127 @@ class Follower:
         with self.service.guarded(f"cancel job {handle.job_id()}"), finished:
             handle.cancel()
 
-    def recover(self, work: str | None = None) -> None:
-        """Settle the jobs whose sender died or lost its connection. Hold ``ledger.submitting()``.
+    def recover(self, jobs: Iterable[Job]) -> None:
+        """Settle those whose sender died or lost its connection. Hold ``ledger.submitting()``.
 
         One that reached the service is found by its tag; one that did not is struck out.
         """
-        for job in self.ledger.jobs(work):
+        for job in jobs:
             if job.open and job.simulated:
                 self.ledger.remove(job)
             elif job.state == "submitting":
                 found = self.service.tagged(job)
-                age = (datetime.now(UTC) - job.created).total_seconds()
-                if not found and age < SETTLE_SECONDS:
-                    time.sleep(SETTLE_SECONDS - max(age, 0))
+                if not found and (age := _age(job)) < SETTLE_SECONDS:
+                    time.sleep(SETTLE_SECONDS - age)
                     found = self.service.tagged(job)
                 if found:
-                    self.adopt(job, found[0])
+                    self._adopt(job, found[0])
                 else:
                     self.ledger.remove(job)
 
     def settle(self) -> None:
         """Recover every job in the ledger whose submission was cut off."""
         with self.ledger.submitting():
-            self.recover()
+            self.recover(self.ledger.open_jobs())
 
-    def _handle(self, job: Job) -> Any:
+    def _find(self, job: Job) -> Any:
         if self._handles.get(job.tag) is None:
             self._handles[job.tag] = self.service.find(job)
         return self._handles[job.tag]
+
+    def _handle(self, job: Job) -> Any:
+        if (handle := self._find(job)) is None:
+            raise ServiceError(
+                f"IBM has no job {job.id} for this account. Sign in with the account that sent it"
+                + f", or give it up with `twiqrnn jobs cancel {job.id}`" * job.open
+            )
+        return handle
 
     def refresh(self, job: Job) -> Job:
         """Ask once how a submitted job stands, and save its shots or its failure if it is over."""
         if job.state != "submitted":
             return job
         handle = self._handle(job)
-        if handle is None:
-            raise ServiceError(
-                f"IBM has no job {job.id} for this account. Sign in with the account that sent "
-                f"it, or give it up with `twiqrnn jobs cancel {job.id}`"
-            )
         with self.service.guarded(f"read job {job.id}"):
-            status = handle.status()
-            status = getattr(status, "name", status)  # Local mode answers with an enum.
-            if status not in ("DONE", "ERROR", "CANCELLED"):
-                return job
-            billed = handle.usage()
-            if status == "DONE":
-                bits = pack([bits_of(result.data[REGISTER]) for result in handle.result()])
-                job.unpack(bits)  # Refuses a result of the wrong size before it is kept.
-            elif status == "ERROR":
+            status, error = handle.status(), None
+            if status == "ERROR":
                 error = self.service.scrub(handle.error_message() or "no reason was given")
         if status == "DONE":
-            return self.ledger.update(job, bits, state="done", billed=billed)
-        if status == "ERROR":
-            return self.ledger.update(job, state="failed", billed=billed, error=error)
-        return self.ledger.update(job, state="cancelled", billed=billed)
+            return self.account(self._download(job))
+        if status in ("ERROR", "CANCELLED"):
+            state = "failed" if error else "cancelled"
+            return self.account(self.ledger.update(job, state=state, error=error))
+        return job
+
+    def _download(self, job: Job) -> Job:
+        with self.service.guarded(f"read job {job.id}"):
+            bits = [bits_of(result.data[REGISTER]) for result in self._handle(job).result()]
+            if [rows.shape for rows in bits] != [pub[1:] for pub in job.pubs]:
+                raise ValueError("its result has other shots or bits than were asked for")
+        return self.ledger.update(job, pack(bits), state="done")
+
+    def account(self, job: Job) -> Job:
+        """For a job that is over, ask for a bill that was pending and the calibration it met.
+
+        Its shots are safe by now, so a service that does not answer is only asked again later.
+        """
+        recalibrate = job.stale and job.state == "done"
+        if job.open or job.simulated or (job.billed is not None and not recalibrate):
+            return job
+        try:
+            with self.service.guarded(f"read the bill of job {job.id}", "It is asked for later"):
+                metrics = self._handle(job).metrics()
+                bill, ran = final_bill(metrics), (metrics.get("timestamps") or {}).get("running")
+                at = ran and datetime.fromisoformat(ran)
+            job = self.ledger.update(job, None, **bill)
+            if recalibrate and at:
+                fresh = _merged(job.calibration, self.service.calibration(job, at))
+                job = self.ledger.update(job, calibration=fresh, stale=False)
+        except (ServiceError, LimitError) as error:
+            _log.warning("%s.", error)
+        return job
+
+    def mend(self, job: Job) -> Job:
+        """Fetch a job's shots again if the ledger's copy is damaged."""
+        if job.state == "done" and not job.simulated:
+            try:
+                self.ledger.bits(job)
+            except DamagedShots:
+                _log.warning("The shots of job %s were damaged, and are fetched again.", job.id)
+                return self._download(job)
+        return job
 
     def wait(self, jobs: Sequence[Job], seconds: float) -> list[Job]:
         """Refresh the jobs until all are over, or for ``seconds``."""
-        deadline = time.monotonic() + seconds
-        pause, longest = POLL_SECONDS
-        while True:
-            jobs = [self.refresh(job) for job in jobs]
-            left = deadline - time.monotonic()
-            if left <= 0 or not any(job.open for job in jobs):
-                return jobs
-            if pause < longest <= 2 * pause:  # Once, when the wait is turning out to be long.
-                logging.getLogger(__name__).warning(
+        jobs = [*map(self.account, jobs)]
+        for long in polls(seconds):
+            jobs = [*map(self.refresh, jobs)]
+            if not (waiting := [f"{job.id} on {job.backend}" for job in jobs if job.open]):
+                break
+            if long:
+                _log.warning(
                     "Waiting for %s. It is safe to stop: the same call picks up from here.",
-                    ", ".join(f"{job.id} on {job.backend}" for job in jobs if job.open),
+                    ", ".join(waiting),
                 )
-            time.sleep(min(pause, left))
-            pause = min(2 * pause, longest)
+        return jobs
 
     def cancel(self, job: Job) -> Job:
         """Stop a submitted job. One that has finished meanwhile is collected instead."""
         if job.state != "submitted":
             return job
-        handle = self._handle(job)
+        handle = self._find(job)
         if handle is None:
-            return self.ledger.update(job, state="cancelled", error="unknown to the service")
+            lost = {"state": "cancelled", "error": "unknown to the service", "billed": job.cost}
+            return self.ledger.update(job, None, **lost)
         self._stop(handle)
         return self.refresh(job)
+
+
+def _age(job: Job) -> float:
+    return max((datetime.now(UTC) - job.created).total_seconds(), 0)
+
+
+def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """The new calibration, with the old one's figures for what it has since marked as dead."""
+    both = old["instructions"] + new["instructions"]
+    return new | {"instructions": [*{(one["name"], *one["qubits"]): one for one in both}.values()]}

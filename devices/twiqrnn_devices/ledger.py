@@ -9,121 +9,27 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import pydantic
 from filelock import FileLock
 
 from twiqrnn_devices.errors import DynamicCircuitError
+from twiqrnn_devices.records import Job, checksum
 
-VERSION = 1
+VERSION = 2
 VARIABLE = "TWIQRNN_LEDGER"
 
 _SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS jobs (
+CREATE TABLE jobs (
     tag TEXT PRIMARY KEY, work TEXT NOT NULL, run TEXT, job TEXT NOT NULL, bits BLOB, circuits BLOB
 );
-CREATE INDEX IF NOT EXISTS jobs_by_work ON jobs (work);
-CREATE INDEX IF NOT EXISTS jobs_by_run ON jobs (run);
+CREATE INDEX jobs_by_work ON jobs (work);
+CREATE INDEX jobs_by_run ON jobs (run);
 PRAGMA user_version = {VERSION};
 """
-
-
-class Record(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
-
-
-class Work(Record):
-    """One evaluation of a batch of circuits, which may take several jobs.
-
-    Attributes:
-        key: Its name in the ledger: a hash of the circuits, of the backend and qubits that were
-            asked for, of ``run``, and of how often the run had had the same work before.
-        digest: A hash of the circuits and their shots alone.
-        run: The run's name, if it was given one.
-        shots: The shots of all its circuits, added up.
-        features: The features that the device reported, which may have shaped the circuits.
-        notes: What the caller needs to ask for the same circuits again.
-        seats: For each circuit that is sent, which of those asked for runs on each line.
-        decoupling: Whether dynamical decoupling was asked for.
-    """
-
-    key: str
-    digest: str
-    run: str | None
-    shots: int
-    features: tuple[str, ...]
-    notes: dict[str, Any]
-    seats: tuple[tuple[pydantic.NonNegativeInt, ...], ...] = pydantic.Field(min_length=1)
-    decoupling: bool = False
-
-
-class Job(Record):
-    """One submission.
-
-    Attributes:
-        tag: Sent with the job, so that it can be found even if its id was never saved.
-        pubs: For each circuit in the job: its index in the work, its shots and its bits.
-        estimate: Expected QPU seconds.
-        billed: QPU seconds as the service last reported them.
-    """
-
-    tag: str
-    work: Work
-    created: pydantic.AwareDatetime
-    backend: str
-    simulated: bool
-    qubits: tuple[int, ...]
-    calibration: dict[str, Any]
-    pubs: tuple[tuple[pydantic.NonNegativeInt, pydantic.PositiveInt, pydantic.PositiveInt], ...]
-    estimate: float
-    state: Literal["submitting", "submitted", "done", "failed", "cancelled"] = "submitting"
-    id: str | None = None
-    billed: float | None = None
-    error: str | None = None
-
-    @property
-    def open(self) -> bool:
-        return self.state in ("submitting", "submitted")
-
-    @property
-    def spoilt(self) -> bool:
-        return self.state in ("failed", "cancelled")
-
-    @property
-    def cost(self) -> float:
-        """Seconds against the budget. Billing lags, so a job that ran never counts as free."""
-        if self.spoilt and self.billed is not None:
-            return self.billed
-        return self.billed or self.estimate
-
-    def unpack(self, packed: bytes) -> list[np.ndarray]:
-        """Each circuit's bits, shape ``(shots, bits)``."""
-        sizes = [shots * -(-n_bits // 8) for _, shots, n_bits in self.pubs]
-        if sum(sizes) != len(packed):
-            raise DynamicCircuitError(f"the saved shots of job {self.id} are damaged")
-        parts = np.split(np.frombuffer(packed, np.uint8), np.cumsum(sizes)[:-1])
-        return [
-            np.unpackbits(part.reshape(shots, -1), axis=1, count=n_bits)
-            for part, (_, shots, n_bits) in zip(parts, self.pubs, strict=True)
-        ]
-
-
-def pack(bits: Sequence[np.ndarray]) -> bytes:
-    """The inverse of :meth:`Job.unpack`."""
-    return b"".join(np.packbits(rows, axis=1).tobytes() for rows in bits)
-
-
-def gather(results: Sequence[tuple[Job, bytes]]) -> list[np.ndarray]:
-    """The bits of each of a work's circuits, from the jobs among which they were shared."""
-    parts: dict[int, list[np.ndarray]] = {}
-    for job, packed in results:
-        for (circuit, _, _), rows in zip(job.pubs, job.unpack(packed), strict=True):
-            parts.setdefault(circuit, []).append(rows)
-    return [np.concatenate(parts[circuit]) for circuit in sorted(parts)]
 
 
 def default_path() -> Path:
@@ -132,63 +38,112 @@ def default_path() -> Path:
 
 
 class Ledger:
-    """The jobs in the file at ``path``; by default ``$TWIQRNN_LEDGER`` or the user's own."""
+    """The jobs in the file at ``path``; by default ``$TWIQRNN_LEDGER`` or the user's own.
+
+    The file is made when the first job is added. One that exists must be a whole ledger: taking
+    it for a new one would pay for its jobs again.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(default_path() if path is None else path).expanduser().resolve()
 
-    def _connect(self) -> AbstractContextManager[sqlite3.Connection]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        return closing(sqlite3.connect(self.path, timeout=120))
+    def _unusable(self, cause: object) -> DynamicCircuitError:
+        return DynamicCircuitError(
+            f"cannot use the ledger {self.path}: {cause}. Restore it from a backup. Or move it "
+            "away to start a new one, which pays again for any work that you repeat"
+        )
 
     @contextmanager
-    def _table(self) -> Iterator[sqlite3.Connection]:
+    def _table(self, writing: bool = False) -> Iterator[sqlite3.Connection]:
         try:
-            with self._connect() as database, database:
+            opened = sqlite3.connect(f"{self.path.as_uri()}?mode=rw", timeout=120, uri=True)
+            with closing(opened) as database, database:
+                database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                 [version] = database.execute("PRAGMA user_version").fetchone()
                 if version > VERSION:
                     raise DynamicCircuitError(
                         f"{self.path} has format version {version}, and this release reads "
                         f"version {VERSION}: upgrade twiqrnn"
                     )
-                if version == 0:
-                    database.executescript(_SCHEMA)
+                if version < 1:
+                    raise self._unusable("it is empty, or is not a ledger")
+                if writing and version == 1:
+                    _add_checksums(database)
                 yield database
         except (sqlite3.DatabaseError, pydantic.ValidationError) as error:
-            raise DynamicCircuitError(f"cannot use the ledger {self.path}: {error}") from None
+            raise self._unusable(error) from None
+
+    def _create(self) -> None:
+        """In one step, so that a kill cannot leave an empty file."""
+        scratch = self.path.with_name(f"{self.path.name}.new")
+        scratch.unlink(missing_ok=True)
+        with closing(sqlite3.connect(scratch)) as database:
+            database.executescript(_SCHEMA)
+        scratch.replace(self.path)
+
+    def check(self) -> None:
+        """Refuse a file in which damage could hide a job. It reads the whole file."""
+        if self.path.exists():
+            with self._table() as table:
+                [verdict] = table.execute("PRAGMA integrity_check(1)").fetchone()
+            if verdict != "ok":
+                raise self._unusable(f"it is damaged ({' '.join(verdict.split())})")
 
     def submitting(self) -> AbstractContextManager[Any]:
         """Held while jobs are planned and sent. The system frees it if its holder is killed."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(f"{self.path}.lock")
 
-    def add(self, job: Job, circuits: Sequence[str]) -> None:
+    def add(self, job: Job, circuits: Sequence[str], bits: bytes | None = None) -> Job:
+        """Write down a new job, with its shots if it has them. Hold ``submitting()``."""
+        if not self.path.exists():
+            self._create()
+        job = job if bits is None else job.model_copy(update={"checksum": checksum(bits)})
         text = zlib.compress(json.dumps(list(circuits)).encode())
-        row = job.tag, job.work.key, job.work.run, job.model_dump_json(), text
-        with self._table() as table:
-            table.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, NULL, ?)", row)
+        row = job.tag, job.work.key, job.work.run, job.model_dump_json(), bits, text
+        with self._table(writing=True) as table:
+            table.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?)", row)
+        return job
 
     def update(self, job: Job, bits: bytes | None = None, **changes: Any) -> Job:
-        """Save what has been learnt of a job. Its shots, once saved, are never replaced."""
-        job = job.model_copy(update=changes)
-        with self._table() as table:
-            table.execute(
-                "UPDATE jobs SET job = ?, bits = ? WHERE tag = ? AND bits IS NULL",
-                (job.model_dump_json(), bits, job.tag),
-            )
+        """Save what has been learnt of a job, and return all that is known of it.
+
+        A job that is done stays so, and its shots are replaced by none but the same.
+        """
+        with self._table(writing=True) as table:
+            job = Job.model_validate_json(self._field(table, job, "job"))
+            if job.state == "done":
+                changes.pop("state", None)
+            if bits is not None:
+                changes["checksum"] = checksum(job.verified(bits))
+                table.execute("UPDATE jobs SET bits = ? WHERE tag = ?", (bits, job.tag))
+            job = job.model_copy(update=changes)
+            table.execute("UPDATE jobs SET job = ? WHERE tag = ?", (job.model_dump_json(), job.tag))
         return job
 
     def remove(self, job: Job) -> None:
-        with self._table() as table:
+        with self._table(writing=True) as table:
             table.execute("DELETE FROM jobs WHERE tag = ? AND bits IS NULL", (job.tag,))
+
+    def _jobs(self, clauses: str, values: Any = ()) -> list[Job]:
+        if not self.path.exists():
+            return []
+        with self._table() as table:
+            rows = table.execute(f"SELECT job FROM jobs {clauses}", values)
+            return [Job.model_validate_json(text) for (text,) in rows]
 
     def jobs(self, work: str | None = None, run: str | None = None) -> list[Job]:
         """The jobs of a work or of a named run, oldest first; with neither, all of them."""
         where = "WHERE work = :work OR run = :run" if work or run else ""
-        with self._table() as table:
-            query = f"SELECT job FROM jobs {where} ORDER BY rowid"
-            rows = table.execute(query, {"work": work, "run": run})
-            return [Job.model_validate_json(text) for (text,) in rows]
+        return self._jobs(f"{where} ORDER BY rowid", {"work": work, "run": run})
+
+    def open_jobs(self) -> list[Job]:
+        """The jobs that were not over when they were last asked about, oldest first."""
+        return [job for job in self._jobs("WHERE bits IS NULL ORDER BY rowid") if job.open]
+
+    def latest(self, count: int) -> list[Job]:
+        """The last ``count`` jobs, newest first."""
+        return self._jobs("ORDER BY rowid DESC LIMIT ?", (count,))
 
     def select(self, names: Sequence[str]) -> list[Job]:
         """The jobs with any of these run names or job ids, or whose work's key starts so."""
@@ -201,29 +156,31 @@ class Ledger:
             chosen |= named or keyed
         return [job for job in jobs if job.tag in chosen]
 
+    def _field(self, table: sqlite3.Connection, job: Job, column: str) -> Any:
+        row = table.execute(f"SELECT {column} FROM jobs WHERE tag = ?", (job.tag,)).fetchone()
+        if row is None:
+            raise self._unusable(f"job {job.id or job.tag} has gone from it")
+        return row[0]
+
     def bits(self, job: Job) -> bytes:
+        """The packed shots of a job that is done, checked against its checksum."""
         with self._table() as table:
-            return table.execute("SELECT bits FROM jobs WHERE tag = ?", (job.tag,)).fetchone()[0]
+            return job.verified(self._field(table, job, "bits"))
 
     def circuits(self, job: Job) -> list[str]:
         """The job's circuits as OpenQASM 3."""
         with self._table() as table:
-            row = table.execute("SELECT circuits FROM jobs WHERE tag = ?", (job.tag,)).fetchone()
-        return json.loads(zlib.decompress(row[0]))
+            packed = self._field(table, job, "circuits")
+        try:
+            return json.loads(zlib.decompress(packed))
+        except zlib.error:
+            raise self._unusable(f"the circuits of job {job.id} are damaged") from None
 
 
-class Scratch(Ledger):
-    """A ledger in memory, for simulated jobs that nobody asked to keep."""
-
-    def __init__(self) -> None:
-        super().__init__(":memory:")
-        self._database = sqlite3.connect(":memory:")
-
-    def _connect(self) -> AbstractContextManager[sqlite3.Connection]:
-        return nullcontext(self._database)
-
-    def submitting(self) -> AbstractContextManager[Any]:
-        return nullcontext()
-
-    def __del__(self) -> None:
-        self._database.close()
+def _add_checksums(table: sqlite3.Connection) -> None:
+    """From version 1 to 2, at the first write. Every other new field has a default."""
+    table.create_function("checksum", 1, checksum)
+    table.execute(
+        "UPDATE jobs SET job = json_set(job, '$.checksum', checksum(bits)) WHERE bits IS NOT NULL"
+    )
+    table.execute(f"PRAGMA user_version = {VERSION}")

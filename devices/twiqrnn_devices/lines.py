@@ -9,15 +9,15 @@ from itertools import combinations, permutations
 import networkx as nx
 import numpy as np
 import scipy.optimize
+import scipy.sparse
 from qiskit.transpiler import Target
 
 from twiqrnn_devices.errors import LimitError
-from twiqrnn_devices.program import Gates, Program
-from twiqrnn_devices.targets import duration, qubit_properties, working
+from twiqrnn_devices.program import Gates, Measurements, Program
+from twiqrnn_devices.targets import duration, qubit_properties, readout, working
 
 BEAM = 3000  # A heavy-hex chip has fewer lines of up to eight qubits, so those are all tried.
 SPREAD = 2.0
-_EXACTLY = {"mip_rel_gap": 1e-7, "node_limit": 1000}
 
 
 class Usage:
@@ -26,6 +26,7 @@ class Usage:
     def __init__(self, programs: Sequence[Program]) -> None:
         self.gates: Counter[int] = Counter()
         self.measurements: Counter[int] = Counter()
+        self.finals: Counter[int] = Counter()
         self.graph = nx.empty_graph(max(program.n_qubits for program in programs))
         structures: Counter[tuple] = Counter()
         for segment in (segment for program in programs for segment in program.segments):
@@ -33,6 +34,9 @@ class Usage:
                 structures[segment.structure] += 1
             else:
                 self.measurements.update(segment.qubits)
+        for program in programs:
+            if program.segments and isinstance(last := program.segments[-1], Measurements):
+                self.finals.update(last.qubits)
         self.rounds = max(self.measurements.values(), default=1)
         for structure, repeats in structures.items():
             for gate in structure:
@@ -85,19 +89,21 @@ class Chip:
                     self.couplers[first][second] = cost
         pulse = self.costs.get("sx", self.costs["measure"])
         self.qubits = set(self.costs["measure"]) & set(pulse)
+        self.readouts = {qubit: readout(target, qubit, reset=True) for qubit in self.qubits}
         self.decay = {qubit: self._decay(qubit) for qubit in self.qubits}
 
     def _decay(self, qubit: int) -> float:
         """The error of waiting through one measurement and reset: t/6T1 + t/3T2."""
-        wait = sum(duration(self.target, name, (qubit,)) for name in ("measure", "reset"))
+        wait = sum(duration(self.target, name, (qubit,)) for name in self.readouts[qubit])
         times = qubit_properties(self.target, qubit)
         return wait / (6 * (times.t1 or math.inf)) + wait / (3 * (times.t2 or math.inf))
 
     def _cost(self, usage: Usage, logical: int, qubit: int) -> float:
-        measured = usage.measurements[logical]
+        measured, last = usage.measurements[logical], usage.finals[logical]
         return (
             usage.gates[logical] * self.costs["sx"].get(qubit, 0)
-            + measured * self.costs["measure"][qubit]
+            + (measured - last) * self.costs[self.readouts[qubit][0]][qubit]
+            + last * self.costs["measure"][qubit]
             + (usage.rounds - measured) * self.decay[qubit]
         )
 
@@ -147,15 +153,33 @@ def good_lines(
     uses = np.zeros((target.num_qubits, len(lines)), bool)
     uses[np.array(lines).T, np.arange(len(lines))] = True
     touches = [uses[a] | uses[b] for a in chip.qubits for b in chip.couplers[a] if a < b]
-    rows = np.array([*touches, *uses, np.ones(len(lines))], float)
-    room = [1] * (len(rows) - 1) + [most or len(lines)]
     # One more line is worth more than any saving in errors.
     gains = 1 - np.array(costs) / (max(costs) or 1) / target.num_qubits
-    chosen = scipy.optimize.milp(
-        -gains, constraints=(rows, 0, room), integrality=1, bounds=(0, 1), options=_EXACTLY
-    ).x
+    chosen = _apart(scipy.sparse.csc_array(np.array([*touches, *uses], float)), gains, most)
     order = np.argsort([logical for chain in usage.chains() for logical in chain])
-    return [tuple(lines[index][k] for k in order) for index in np.flatnonzero(chosen > 0.5)]
+    return [tuple(lines[index][k] for k in order) for index in chosen]
+
+
+def _apart(claims: scipy.sparse.csc_array, gains: np.ndarray, most: int | None) -> list[int]:
+    """Columns that share no row of ``claims``, with nearly the greatest gain. ``gains`` fall.
+
+    The exact answer can take hours on a square lattice. This solves for fractions of columns, keeps
+    those that are over a half or else the largest, and goes on among the columns that are left.
+    """
+    chosen: list[int] = []
+
+    def free(taken: list[int]) -> np.ndarray:
+        return np.flatnonzero(claims[:, taken].sum(axis=1) @ claims == 0)
+
+    while len(left := free(chosen)) and (room := (most or len(gains)) - len(chosen)):
+        rows = scipy.sparse.vstack([claims[:, left], np.ones((1, len(left)))])
+        bounds = [1] * claims.shape[0] + [room]
+        shares = scipy.optimize.linprog(-gains[left], rows, bounds).x.round(6)
+        largest = np.argsort(-shares, kind="stable")[: max((shares > 0.51).sum(), 1)]
+        chosen += left[largest[:room]].tolist()
+    for place in range(len(chosen)):  # Move each to the best place that the others leave.
+        chosen[place] = int(free(chosen[:place] + chosen[place + 1 :])[0])
+    return sorted(chosen)
 
 
 def place(programs: Sequence[Program], target: Target) -> tuple[int, ...]:

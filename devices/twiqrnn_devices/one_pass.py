@@ -15,7 +15,6 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import CircuitInstruction, Clbit
 from qiskit.circuit.classical import expr
 from qiskit.quantum_info import Kraus
-from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveDensityMatrix, SaveProbabilities, SetDensityMatrix
 
@@ -41,21 +40,16 @@ class _Group:
 
 
 class OnePass:
-    """Simulates circuits whose wires stand for ``qubits`` of ``target`` (``None``: ideal)."""
+    """Simulates circuits on a line of ``n_qubits``, with its ``noise`` or none."""
 
-    def __init__(
-        self, target: Target | None, qubits: Sequence[int], decoupling: bool = False
-    ) -> None:
-        if len(qubits) > MAX_QUBITS:
+    def __init__(self, n_qubits: int, noise: simulation.LineNoise | None) -> None:
+        if n_qubits > MAX_QUBITS:
             raise DynamicCircuitError(
-                f"without shots Aer takes at most {MAX_QUBITS} wires, got {len(qubits)}: "
+                f"without shots Aer takes at most {MAX_QUBITS} wires, got {n_qubits}: "
                 "use qml.set_shots"
             )
-        self.qubits = tuple(qubits)
-        self.noise = None
-        if target is not None:
-            self.noise = simulation.line_noise(target, self.qubits, decoupling)
-        self.confusion = self.noise.misreads if self.noise else [np.eye(2)] * len(qubits)
+        self.n_qubits, self.noise = n_qubits, noise
+        self.confusion = noise.misreads if noise else [np.eye(2)] * n_qubits
         self.backend = AerSimulator(method="density_matrix")
         self.instructions = {*self.backend.configuration().basis_gates, "barrier"}
 
@@ -73,7 +67,7 @@ class OnePass:
 class _Pass:
     def __init__(self, owner: OnePass, circuit: QuantumCircuit, wanted: list[list[Clbit]]) -> None:
         self.owner, self.wanted = owner, wanted
-        self.blank = QuantumCircuit(len(owner.qubits))
+        self.blank = QuantumCircuit(owner.n_qubits)
         self.index = {qubit: index for index, qubit in enumerate(circuit.qubits)}
         self.items = list(self._grouped(circuit))
         self.totals = [np.zeros([2] * len(bits)) for bits in wanted]
@@ -154,7 +148,7 @@ class _Pass:
             if isinstance(item, _Group):
                 group = [qubits[index] for index in item.qubit_of.values()]
                 if item.statistics and (rho is None or now > first):
-                    circuit._append(SaveProbabilities(len(group), str(now)), group[::-1], [])
+                    circuit.append(SaveProbabilities(len(group), str(now)), group[::-1], copy=False)
                 measured.update(group)
                 continue
             targets = [place[qubit] for qubit in item.qubits]
@@ -162,7 +156,7 @@ class _Pass:
             for qubit in measured.intersection(targets):
                 measured.remove(qubit)
                 if item.name != "reset":
-                    circuit._append(_DEPHASE, [qubit], [])
+                    circuit.append(_DEPHASE, [qubit], copy=False)
             if not item.is_control_flow():
                 self._add(circuit, item, targets)
             elif _holds(_lifted(item.operation.condition), known):
@@ -172,13 +166,13 @@ class _Pass:
                     self._add(circuit, step, [inner[qubit] for qubit in step.qubits])
         if save:
             for qubit in measured.difference(group):
-                circuit._append(_DEPHASE, [qubit], [])
+                circuit.append(_DEPHASE, [qubit], copy=False)
             circuit.append(SaveDensityMatrix(len(qubits)), qubits)
         return circuit
 
     def _add(self, circuit: QuantumCircuit, step: CircuitInstruction, qubits: list[Any]) -> None:
         if step.name in self.owner.instructions:
-            circuit._append(step.replace(qubits=qubits))
+            circuit.append(step.replace(qubits=qubits), copy=False)
         else:
             circuit.unitary(step.matrix, qubits)
 

@@ -5,20 +5,15 @@ Each program takes a seat on one or more lines, and its shots are shared evenly 
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
-from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
 from twiqrnn_devices import limits
 from twiqrnn_devices.compiler import Compiler
-from twiqrnn_devices.ledger import Job
 from twiqrnn_devices.limits import Load
 from twiqrnn_devices.program import Gates, Measurements, Program, Structure
-from twiqrnn_devices.snapshots import Snapshot
 
 # For each packed circuit, the number of the program on each line, from the first line on.
 Seats = tuple[tuple[int, ...], ...]
@@ -34,6 +29,7 @@ def _together(loads: Sequence[Load]) -> Load:
         sum(load.two_qubit_gates for load in loads),
         sum(load.broadcasts for load in loads),
         Counter({0: busiest}),
+        loads[0].rep_delay,
     )
 
 
@@ -87,7 +83,7 @@ def _moved(structure: Structure, qubits: int) -> Structure:
 
 
 def _segments(program: Program, qubits: int, bits: int) -> list[Gates | Measurements]:
-    """The program's segments with its qubits and bits moved up, and no reset at the very end."""
+    """The program's segments with its qubits and bits moved up."""
     structures: dict[Structure, Structure] = {}
     segments: list[Gates | Measurements] = []
     for part in program.segments:
@@ -98,8 +94,7 @@ def _segments(program: Program, qubits: int, bits: int) -> list[Gates | Measurem
             test = test and test._replace(bits=tuple(bit + bits for bit in test.bits))
             segments.append(Gates(structures[part.structure], part.angles, test))
         else:
-            resets = () if part is program.segments[-1] else part.resets
-            shifted = ((part.qubits, qubits), (part.bits, bits), (resets, qubits))
+            shifted = ((part.qubits, qubits), (part.bits, bits), (part.resets, qubits))
             segments.append(Measurements(*(tuple(n + by for n in ns) for ns, by in shifted)))
     return segments
 
@@ -122,7 +117,7 @@ def unpack(
 ) -> list[np.ndarray]:
     """Each program's own bits ``(shots, bits)``, in which its copies take turns."""
     if seats == one_each(len(programs)):
-        return list(bits)
+        return [rows[: program.shots] for program, rows in zip(programs, bits, strict=True)]
     copies: dict[int, list[np.ndarray]] = defaultdict(list)
     for row, wide in zip(seats, bits, strict=True):
         edges = np.cumsum([programs[index].n_bits for index in row])
@@ -134,44 +129,6 @@ def unpack(
         turns = np.stack([own[:each] for own in copies[index]], 1)
         joined.append(turns.reshape(-1, program.n_bits)[: program.shots])
     return joined
-
-
-@dataclass(frozen=True)
-class Seating:
-    """Where a batch of programs runs.
-
-    Attributes:
-        qubits: The backend's qubits of the first line, then those of the second, and so on.
-        calibration: Theirs, as ``targets.backend_calibration`` gives it.
-        chip: The backend itself, unless this is the record of an earlier job.
-    """
-
-    backend: str
-    qubits: tuple[int, ...]
-    seats: Seats
-    calibration: dict[str, Any]
-    chip: BackendV2 | None = None
-
-    @classmethod
-    def of(cls, job: Job) -> "Seating":
-        return cls(job.backend, job.qubits, job.work.seats, job.calibration)
-
-    @property
-    def lines(self) -> list[tuple[int, ...]]:
-        width = len(self.qubits) // max(map(len, self.seats))
-        return [self.qubits[first : first + width] for first in range(0, len(self.qubits), width)]
-
-    def snapshot(self) -> Snapshot:
-        """The calibration, checked."""
-        return Snapshot.of(self.backend, True, self.calibration)
-
-    def copies(self) -> list[list[tuple[int, ...]]]:
-        """For each program, the line of each of its copies."""
-        found, lines = defaultdict(list), self.lines
-        for row in self.seats:
-            for index, line in zip(row, lines, strict=False):
-                found[index].append(line)
-        return [found[index] for index in sorted(found)]
 
 
 def one_each(count: int) -> Seats:

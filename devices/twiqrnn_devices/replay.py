@@ -1,7 +1,6 @@
 """A device that answers with the shots of an exported run."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +10,11 @@ from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from twiqrnn_devices import archive
 from twiqrnn_devices.base import DynamicDevice
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.ledger import gather
-from twiqrnn_devices.packing import Seating, unpack
+from twiqrnn_devices.packing import unpack
 from twiqrnn_devices.program import Program, digest
+from twiqrnn_devices.records import gather
 from twiqrnn_devices.runs import Run
+from twiqrnn_devices.seating import Seating
 
 
 @simulator_tracking
@@ -34,7 +34,6 @@ class ReplayDevice(DynamicDevice):
         super().__init__(wires)
         self.path = path
         self._works = archive.read(path)
-        self._served: Counter[str] = Counter()
         self.first = self._works[0][0][0]
         self.run = Run(self.first.work.run)
 
@@ -48,12 +47,12 @@ class ReplayDevice(DynamicDevice):
     def sample(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> list[np.ndarray]:
         wanted = digest(programs)
         matches = [work for work in self._works if work[0][0].work.digest == wanted]
-        if len(matches) <= self._served[wanted]:
+        if len(matches) <= self.run.number(wanted):
             raise DynamicCircuitError(
                 f"{self.path} holds no {'more ' if matches else ''}shots of these circuits: a "
                 "replay needs the model, data, rows, shots and seed of the original run"
             )
-        self._served[wanted] += 1
-        work = matches[self._served[wanted] - 1]
-        self.seating = Seating.of(work[0][0])
-        return unpack(programs, self.seating.seats, gather(work))
+        with self.run.evaluation(wanted):
+            work = matches[self.run.number(wanted)]
+            self.seating = Seating.of([job for job, _ in work])
+            return unpack(programs, self.seating.seats, gather(work))

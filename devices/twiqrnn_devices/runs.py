@@ -2,11 +2,50 @@
 
 import hashlib
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 
-from twiqrnn_devices.ledger import Job
+from twiqrnn_devices.budget import Budget
+from twiqrnn_devices.records import Job
+
+
+@dataclass
+class _Command:
+    words: str
+    repeats: Counter[tuple["Run", str]] = field(default_factory=Counter)
+    told: bool = False
+
+
+_command: ContextVar[_Command | None] = ContextVar("command", default=None)
+
+
+@contextmanager
+def command(*words: object) -> Iterator[None]:
+    """Treat the block as a command in a process of its own, however often this process runs it.
+
+    Its requests are numbered from zero, so a repeat meets the same jobs again. And it sends
+    nothing new while a job that the same ``words`` sent is still open, as after its data has
+    changed. Inside another command, the block is part of that one.
+    """
+    token = _command.set(_command.get() or _Command(repr(words)))
+    try:
+        yield
+    finally:
+        _command.reset(token)
+
+
+def command_hash(*settings: object) -> str:
+    """What identifies the command that is running, with a device's ``settings``; or nothing."""
+    running = _command.get()
+    return "" if running is None else _hash(running.words, settings)
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 class Run:
@@ -20,25 +59,40 @@ class Run:
         name: The name that the user gave the run, if any.
         repeats: How often each request has been served. Keep it in a checkpoint that skips
             evaluations, so that the resumed run does not meet their samples again.
+        unbilled: Its jobs that have no final bill, by their tags.
+        bills: The seconds of its other jobs by their tags, and of its rehearsals by their keys.
     """
 
     def __init__(self, name: str | None) -> None:
         self.name = name
         self.repeats: Counter[str] = Counter()
-        self._costs: dict[str, float] = {}
-        self._told = False
+        self.unbilled: dict[str, Job] = {}
+        self.bills: dict[str, float] = {}
+        self.told = False
+
+    def number(self, request: str) -> int:
+        """How often ``request`` has been served in this command, or else in this process."""
+        running = _command.get()
+        return self.repeats[request] if running is None else running.repeats[self, request]
+
+    def key(self, request: str) -> str:
+        """A hash of ``request``, of this run, and of the request's ``number``."""
+        return _hash(request, self.name, self.number(request))
 
     @contextmanager
     def evaluation(self, request: str) -> Iterator[str]:
-        """Yield a hash of ``request``, of this run, and of how often it has been served."""
-        spelt = repr((request, self.name, self.repeats[request]))
-        yield hashlib.sha256(spelt.encode()).hexdigest()
-        self.repeats[request] += 1
+        """Yield the request's ``key``, and count it as served if the block ends well."""
+        yield self.key(request)
+        served = self.number(request) + 1
+        self.repeats[request] = max(self.repeats[request], served)
+        if running := _command.get():
+            running.repeats[self, request] = served
 
     def reuse(self, job: Job) -> None:
-        """Say, once in a run, that its shots were taken by an earlier call."""
-        if not self._told:
-            self._told = True
+        """Say, once in a command or a run, that its shots were taken by an earlier call."""
+        scope = _command.get() or self
+        if not scope.told:
+            scope.told = True
             logging.getLogger(__name__).warning(
                 "Picking up job %s, sent to %s on %s. For fresh shots, give the run a new name.",
                 job.id,
@@ -48,9 +102,14 @@ class Run:
 
     def charge(self, jobs: Iterable[Job]) -> None:
         """Count these jobs, each once, at the latest that is known of its cost."""
-        self._costs.update({job.tag: job.cost for job in jobs})
+        for job in jobs:
+            if job.billed is None:
+                self.unbilled[job.tag] = job
+            else:
+                self.unbilled.pop(job.tag, None)
+                self.bills[job.tag] = job.cost
 
-    @property
-    def spent(self) -> float:
-        """QPU seconds billed or committed so far."""
-        return sum(self._costs.values())
+    def budget(self, limit: float) -> Budget:
+        """How the run stands against ``limit``."""
+        held = math.fsum(job.cost for job in self.unbilled.values())
+        return Budget(limit, math.fsum(self.bills.values()), held)

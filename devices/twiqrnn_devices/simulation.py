@@ -1,25 +1,27 @@
 """Aer, ideal or with the noise of the qubits that a circuit uses."""
 
 import functools
-import operator
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit, QuantumRegister
+from qiskit.circuit import CircuitInstruction, Measure, Reset
 from qiskit.primitives import BitArray
-from qiskit.providers import BackendV2, Options
+from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, QuantumError, pauli_error
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
+from twiqrnn_devices import readouts
 from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.targets import restrict
 from twiqrnn_devices.waits import Waits
 
 Lines = Sequence[Sequence[int]]
+
+_STANDARD = {"measure": Measure(), "reset": Reset()}
 
 
 class LineNoise:
@@ -77,8 +79,9 @@ line_noise = functools.lru_cache(maxsize=64)(LineNoise)
 
 
 def split(circuit: QuantumCircuit, lines: Lines) -> list[QuantumCircuit]:
-    """Each line's own circuit, on qubits numbered from 0, with all of the classical bits."""
-    if [*map(list, lines)] == [list(range(circuit.num_qubits))]:
+    """Each line's own circuit as Aer takes it, on qubits numbered from 0, with all of the bits."""
+    special = not readouts.SAME_PULSE.keys().isdisjoint(circuit.count_ops())
+    if [*map(list, lines)] == [list(range(circuit.num_qubits))] and not special:
         return [circuit]
     parts = [QuantumCircuit(QuantumRegister(len(line), "q"), *circuit.cregs) for line in lines]
     homes = {
@@ -90,53 +93,13 @@ def split(circuit: QuantumCircuit, lines: Lines) -> list[QuantumCircuit]:
         owners, wires = zip(*(homes[qubit] for qubit in step.qubits), strict=True)
         if any(owner is not owners[0] for owner in owners):
             raise DynamicCircuitError(f"a {step.name} joins two lines, which must be independent")
-        owners[0]._append(step.replace(qubits=wires))
+        if step.name not in readouts.SAME_PULSE:
+            owners[0].append(step.replace(qubits=wires), copy=False)
+            continue
+        for name in readouts.standard(step.name):
+            bits = step.clbits if name == "measure" else ()
+            owners[0].append(CircuitInstruction(_STANDARD[name], wires, bits), copy=False)
     return parts
-
-
-class NoisyChip(BackendV2):
-    """Draws trajectories of circuits that are compiled onto ``lines``, one line at a time."""
-
-    def __init__(
-        self, target: Target, lines: Lines = (), decoupling: bool = False, name: str = "aer"
-    ) -> None:
-        super().__init__(name=name)
-        self._target, self.lines, self.decoupling = target, lines, decoupling
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "NoisyChip":
-        return self  # Local mode copies its backend, and a copied target averages its misreads.
-
-    @property
-    def target(self) -> Target:
-        return self._target
-
-    @property
-    def max_circuits(self) -> None:
-        return None
-
-    @classmethod
-    def _default_options(cls) -> Options:
-        return Options()
-
-    def run(self, run_input: Sequence[QuantumCircuit], **options: Any) -> Any:
-        """A finished job, whose result has each shot's bits in its ``memory``."""
-        rng = np.random.default_rng(options.get("seed_simulator"))
-        results = [self._result(circuit, options["shots"], rng) for circuit in run_input]
-        results[0].results = [result.results[0] for result in results]
-        return SimpleNamespace(result=lambda: results[0])
-
-    def _result(self, circuit: QuantumCircuit, shots: int, rng: np.random.Generator) -> Any:
-        words = [0] * shots
-        for line, part in zip(self.lines, split(circuit, self.lines), strict=True):
-            if not part.data:
-                continue
-            noise = line_noise(self.target, tuple(line), self.decoupling)
-            padded, model = noise.prepare(part)
-            result = _memory(simulator(model), padded, shots, rng)
-            own = (int(word, 16) for word in result.data()["memory"])
-            words = list(map(operator.or_, words, own))
-        result.results[0].data.memory = list(map(hex, words))
-        return result
 
 
 def simulator(noise: NoiseModel | None = None) -> AerSimulator:
@@ -158,17 +121,13 @@ def run(backend: BackendV2, circuits: Sequence[QuantumCircuit], **options: Any) 
     return result
 
 
-def _memory(
-    backend: BackendV2, circuit: QuantumCircuit, shots: int, rng: np.random.Generator
-) -> Any:
-    return run(backend, [circuit], shots=shots, memory=True, seed_simulator=draw_seed(rng))
-
-
 def sample(
-    backend: BackendV2, circuit: QuantumCircuit, shots: int, rng: np.random.Generator
+    circuit: QuantumCircuit, shots: int, rng: np.random.Generator, noise: LineNoise | None = None
 ) -> np.ndarray:
-    """The circuit's bits, shape ``(shots, bits)``."""
-    words = _memory(backend, circuit, shots, rng).results[0].data.memory
+    """The circuit's bits, shape ``(shots, bits)``. Those that it does not measure are 0."""
+    circuit, model = (circuit, None) if noise is None else noise.prepare(circuit)
+    options = {"shots": shots, "memory": True, "seed_simulator": draw_seed(rng)}
+    words = run(simulator(model), [circuit], **options).results[0].data.memory
     return bits_of(BitArray.from_samples(words, circuit.num_clbits))
 
 

@@ -1,16 +1,18 @@
 """A chip's calibration as plain data, which needs no account to read."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
 import pydantic
 from qiskit.circuit import IfElseOp
 from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.providers import BackendV2, QubitProperties
+from qiskit.providers import BackendV2, Options, QubitProperties
 from qiskit.transpiler import InstructionProperties, Target
 
-from twiqrnn_devices import targets
+from twiqrnn_devices import readouts, targets
+from twiqrnn_devices.errors import DynamicCircuitError
 
 Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
 Qubit = Annotated[int, pydantic.Field(ge=0, lt=10_000)]
@@ -50,12 +52,14 @@ class Snapshot(_Data):
     Attributes:
         backend: The chip's name.
         conditions: Whether it runs ``if``.
+        rep_delay: The pause between two shots, if this is the whole of a backend.
     """
 
     backend: str
     conditions: bool
     qubits: tuple[_Times, ...] = pydantic.Field(min_length=1)
     instructions: tuple[_Instruction, ...]
+    rep_delay: Seconds | None = pydantic.Field(default=None, exclude_if=lambda value: value is None)
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,22 +75,33 @@ class Snapshot(_Data):
         return self
 
     @classmethod
-    def of(cls, backend: str, conditions: bool, calibration: dict[str, Any]) -> Self:
-        """From ``targets.calibration``. Mid-circuit measurements are what a long circuit makes."""
+    def of(
+        cls,
+        backend: str,
+        conditions: bool,
+        calibration: dict[str, Any],
+        reused: Collection[int] | None = None,
+    ) -> Self:
+        """From ``targets.calibration``.
+
+        ``measure`` and ``reset`` are those of mid-circuit on the qubits that are ``reused``, by
+        default on all.
+        """
         listed = {(one["name"], tuple(one["qubits"])): one for one in calibration["instructions"]}
-        kept = [
-            listed.get(("measure_2", place), one) | {"name": name} if name == "measure" else one
-            for (name, place), one in listed.items()
-            if name in _OPERATIONS
-        ]
+        for name, place in list(listed):
+            if name == "measure" and (reused is None or place[0] in reused):
+                listed |= _mid_circuit(listed, place)
+        kept = tuple(one for (name, _), one in listed.items() if name in _OPERATIONS)
         times = calibration["qubits"]
-        return cls(backend=backend, conditions=conditions, qubits=times, instructions=tuple(kept))
+        return cls(backend=backend, conditions=conditions, qubits=times, instructions=kept)
 
     @classmethod
     def taken(cls, backend: BackendV2) -> Self:
         """The whole of a backend, as it is calibrated now."""
-        calibration = targets.backend_calibration(backend, range(backend.target.num_qubits))
-        return cls.of(backend.name, "if_else" in backend.target, calibration)
+        target = targets.calibrated(backend)
+        calibration = targets.calibration(target, range(target.num_qubits))
+        snapshot = cls.of(backend.name, "if_else" in target, calibration)
+        return snapshot.model_copy(update={"rep_delay": targets.rep_delay(backend)})
 
     def target(self) -> Target:
         """The calibration as Qiskit holds it."""
@@ -134,6 +149,52 @@ class Snapshot(_Data):
                 instructions.append(_mean(list(filter(None, found))) | {"qubits": at})
         shared = {"backend": self.backend, "conditions": self.conditions}
         return Snapshot.model_validate(shared | {"qubits": qubits, "instructions": instructions})
+
+
+class SavedBackend(BackendV2):
+    """A snapshot in the place of its backend: circuits are compiled for it, and Aer runs them."""
+
+    max_circuits = None
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(name=snapshot.backend)
+        self._target, self.default_rep_delay = snapshot.target(), snapshot.rep_delay
+
+    @property
+    def target(self) -> Target:
+        return self._target
+
+    @classmethod
+    def _default_options(cls) -> Options:
+        return Options()
+
+    def run(self, run_input: Any, **options: Any) -> Any:
+        raise DynamicCircuitError("a saved calibration runs nothing: give it to twiqrnn.aer")
+
+
+@functools.lru_cache(maxsize=8)
+def simulated(target: Target, reused: frozenset[int]) -> Target:
+    """A ``calibrated`` target for Aer, which knows one ``measure`` and one ``reset`` a qubit."""
+    if readouts.SAME_PULSE.keys().isdisjoint(target):
+        return target
+    calibration = targets.calibration(target, range(target.num_qubits))
+    return Snapshot.of("", "if_else" in target, calibration, reused).target()
+
+
+def _mid_circuit(listed: dict[tuple, Any], place: tuple[int, ...]) -> dict[tuple, Any]:
+    """The calibration of a qubit's mid-circuit instructions, under the standard names."""
+
+    def usable(name: str) -> bool:  # A version 1 ledger may list measurements with no error.
+        one = listed.get((name, place))
+        return one is not None and (name.startswith("reset") or one["error"] is not None)
+
+    measure, *resets = readouts.mid_circuit(usable, reset=True)
+    played = {"measure": listed[measure, place]}
+    if not resets:
+        played["reset"] = {"qubits": place, "error": None, "duration": 0.0}
+    elif resets != [readouts.FLIP]:
+        played["reset"] = listed[resets[0], place]
+    return {(name, place): one | {"name": name} for name, one in played.items()}
 
 
 def _harmonic(times: list[float | None]) -> float | None:

@@ -2,7 +2,8 @@
 
 import difflib
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from itertools import permutations
 from typing import Any
 
@@ -10,9 +11,11 @@ from qiskit.circuit import IfElseOp, Instruction
 from qiskit.providers import BackendV2, QubitProperties
 from qiskit.transpiler import InstructionProperties, Target
 
+from twiqrnn_devices import readouts
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
 
 FEATURES = frozenset({"if_else", "reset"})
+USUAL_REP_DELAY = 250e-6
 
 
 def fake_backend_types() -> dict[str, type[BackendV2]]:
@@ -36,7 +39,28 @@ def fake_backend(name: str) -> BackendV2:
 
 def features(target: Target) -> frozenset[str]:
     """Which of ``if_else`` and ``reset`` a circuit may use; a reset can be a conditional flip."""
-    return FEATURES if "if_else" in target else FEATURES & set(target.operation_names)
+    resets = any("reset" in name for name in target)
+    return FEATURES if "if_else" in target else frozenset({"reset"} if resets else ())
+
+
+def readout(target: Target, qubit: int, reset: bool) -> tuple[str, ...]:
+    """The instructions that measure this qubit in mid-circuit, and if asked reset it."""
+    return readouts.mid_circuit(lambda name: target.instruction_supported(name, (qubit,)), reset)
+
+
+def rep_delay(backend: BackendV2, asked: float | None = None) -> float:
+    """Seconds from the end of one shot to the next: as ``asked``, or else the backend's own."""
+    known = backend.configuration() if hasattr(backend, "configuration") else backend
+    if asked is None:
+        return getattr(known, "default_rep_delay", None) or USUAL_REP_DELAY
+    if not getattr(known, "dynamic_reprate_enabled", True):
+        raise LimitError(f"rep_delay: {backend.name} does not let it be set")
+    low, high = getattr(known, "rep_delay_range", (0, 1))
+    if not low - 1e-12 <= asked <= high + 1e-12:
+        raise LimitError(
+            f"rep_delay is in seconds, and {backend.name} takes {low:g} to {high:g}; got {asked:g}"
+        )
+    return asked
 
 
 def working(target: Target) -> Iterator[tuple[str, tuple[int, ...], InstructionProperties | None]]:
@@ -51,9 +75,7 @@ def working(target: Target) -> Iterator[tuple[str, tuple[int, ...], InstructionP
                 yield name, qubits, properties
 
 
-def restrict(
-    target: Target, qubits: Sequence[int], renumber: bool = True, without: Collection[str] = ()
-) -> Target:
+def restrict(target: Target, qubits: Sequence[int], renumber: bool = True) -> Target:
     """The working instructions among ``qubits``, which ``renumber`` calls 0, 1, ... in order."""
     number = {qubit: index if renumber else qubit for index, qubit in enumerate(qubits)}
     kept = qubits if renumber else range(target.num_qubits)
@@ -64,7 +86,7 @@ def restrict(
     )
     instructions: dict[str, dict[tuple[int, ...], InstructionProperties | None]] = {}
     for name, place, properties in working(target):
-        if name not in without and all(qubit in number for qubit in place):
+        if all(qubit in number for qubit in place):
             instructions.setdefault(name, {})[tuple(number[qubit] for qubit in place)] = properties
     for name, places in instructions.items():
         part.add_instruction(target.operation_from_name(name), places, name=name)
@@ -89,27 +111,51 @@ def readout_properties(
     return readout
 
 
-@functools.lru_cache(maxsize=8)
-def simulated_target(backend: BackendV2) -> Target:
-    """A backend's target as Aer is to simulate it.
+def calibrated(backend: BackendV2, at: datetime | None = None) -> Target:
+    """A backend's working instructions, with what its own target leaves out of their calibration.
 
-    It has no ``measure_2``, which Aer cannot run. It has the readout error of 0 and of 1 apart,
-    which a target otherwise averages, and which the runtime's own fake backends simulate.
+    Args:
+        backend: A real or a fake one.
+        at: For a real one, the time whose calibration is wanted; by default the latest.
     """
-    whole = backend.target
-    if "measure" not in whole:  # Some snapshots of retired chips.
+    if at is not None:
+        return _completed(backend.target_history(at), backend.properties(datetime=at))
+    return _latest(backend, backend.target)
+
+
+@functools.lru_cache(maxsize=8)
+def _latest(backend: BackendV2, target: Target) -> Target:
+    if "measure" not in target:  # Some snapshots of retired chips.
         raise LimitError(f"{backend.name} lists no measurement: choose another backend")
-    target = restrict(whole, range(whole.num_qubits), without={"measure_2"})
-    properties = backend.properties() if hasattr(backend, "properties") else None
-    if properties is None:
-        return target
-    for (qubit,), mean in list(target["measure"].items()):
+    return _completed(target, backend.properties() if hasattr(backend, "properties") else None)
+
+
+def _completed(whole: Target, properties: Any) -> Target:
+    """Give each measurement the errors of reading 0 and of reading 1, which a target averages."""
+    target = restrict(whole, range(whole.num_qubits), renumber=False)
+    for (qubit,), mean in list(target["measure"].items()) if properties else ():
         known = properties.qubit_property(qubit)
         if mean is not None and {"prob_meas1_prep0", "prob_meas0_prep1"} <= set(known):
             up, down = known["prob_meas1_prep0"][0], known["prob_meas0_prep1"][0]
-            readout = readout_properties(mean.duration, mean.error, up, down)
-            target.update_instruction_properties("measure", (qubit,), readout)
+            both = readout_properties(mean.duration, mean.error, up, down)
+            target.update_instruction_properties("measure", (qubit,), both)
+    for name, like in readouts.SAME_PULSE.items():
+        for place, own in list(target[name].items()) if name in target else ():
+            alike = (target[n].get(place) for n in (like, *readouts.standard(like)) if n in target)
+            filled = _filled(own, next(filter(None, alike), InstructionProperties()))
+            target.update_instruction_properties(name, place, filled)
     return target
+
+
+def _filled(own: InstructionProperties | None, like: InstructionProperties) -> Any:
+    """IBM publishes the two errors for ``measure`` alone, so the others get the same proportion."""
+    seconds, error = getattr(own, "duration", None) or like.duration, getattr(own, "error", None)
+    error = like.error if error is None else error
+    if not isinstance(like, _Readout) or error is None:
+        return InstructionProperties(seconds, error)
+    both = like.prob_meas1_prep0 + like.prob_meas0_prep1
+    share = like.prob_meas1_prep0 / both if both else 0.5
+    return readout_properties(seconds, error, *(min(2 * error * s, 1) for s in (share, 1 - share)))
 
 
 def qubit_properties(target: Target, qubit: int) -> QubitProperties:
@@ -124,22 +170,23 @@ def duration(target: Target, name: str, qubits: tuple[int, ...]) -> float:
 
 
 def calibration(target: Target, qubits: Sequence[int]) -> dict[str, Any]:
-    """T1, T2, errors and durations of ``qubits`` as plain data, with times in seconds."""
+    """T1, T2, errors and durations of ``qubits`` as plain data, with times in seconds.
+
+    A measurement of a ``calibrated`` target also has its two ``misreads``.
+    """
     times = {qubit: qubit_properties(target, qubit) for qubit in qubits}
     return {
         "qubits": [{"qubit": qubit, "t1": t.t1, "t2": t.t2} for qubit, t in times.items()],
         "instructions": [
             {"name": name, "qubits": place, "error": known.error, "duration": known.duration}
+            | _misreads(known)
             for name, place, known in working(target)
             if known is not None and all(qubit in times for qubit in place)
         ],
     }
 
 
-def backend_calibration(backend: BackendV2, qubits: Sequence[int]) -> dict[str, Any]:
-    """``calibration``, with each measurement's two ``misreads`` where the backend lists them."""
-    found, readouts = calibration(backend.target, qubits), simulated_target(backend)["measure"]
-    for one in found["instructions"]:
-        if one["name"] == "measure" and isinstance(known := readouts[one["qubits"]], _Readout):
-            one["misreads"] = known.prob_meas1_prep0, known.prob_meas0_prep1
-    return found
+def _misreads(known: InstructionProperties) -> dict[str, Any]:
+    if not isinstance(known, _Readout):
+        return {}
+    return {"misreads": (known.prob_meas1_prep0, known.prob_meas0_prep1)}

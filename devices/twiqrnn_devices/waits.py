@@ -102,7 +102,7 @@ class _Clock:
         for qubit in qubits:
             if start > self.busy[qubit] and qubit not in self.ground:
                 for gate in self.waits.gates(qubit, start - self.busy[qubit]):
-                    self.padded._append(gate, [self.wire[qubit]], [])
+                    self.padded.append(CircuitInstruction(gate, [self.wire[qubit]]), copy=False)
                     self.used.add((gate.label or gate.name, (qubit,)))
             self.busy[qubit] = start
         return start
@@ -110,7 +110,7 @@ class _Clock:
     def _play(self, step: CircuitInstruction, place: tuple[int, ...]) -> None:
         start = self.busy[place[0]] if len(place) == 1 else self._meet(place)
         end = start + duration(self.waits.target, step.name, place)
-        self.padded._append(step)
+        self.padded.append(step, copy=False)
         self.used.add((step.name, place))
         for qubit in place:
             self.busy[qubit] = end
@@ -126,7 +126,7 @@ class _Clock:
         bits = [test[0]] if isinstance(test, tuple) else [v.var for v in expr.iter_vars(test)]
         start = self._meet(place, bits, FEED_FORWARD)
         body = _Clock(self.waits, step.operation.blocks[0], place)
-        self.padded._append(step.replace(operation=IfElseOp(test, body.padded)))
+        self.padded.append(step.replace(operation=IfElseOp(test, body.padded)), copy=False)
         self.used |= body.used
         self.busy.update(dict.fromkeys(place, start + max(body.busy.values())))
         self.ground.difference_update(place)

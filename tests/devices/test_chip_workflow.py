@@ -1,12 +1,12 @@
 """fit --noise, estimate, predict and adapt, on fake chips and on the stand-in for IBM."""
 
-import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from stand_in import Chip
 
 import twiqrnn
 from twiqrnn.forecasting import fit, hardware, load
@@ -80,12 +80,11 @@ def test_spsa_mends_angles_that_are_off(fitted):
 
 
 @pytest.fixture
-def wide(client, monkeypatch):
-    """A stand-in with room for several lines, on which even a few shots are worth packing."""
-    monkeypatch.setattr("twiqrnn_devices.limits.JOB_OVERHEAD", 1e-3)
-    client.chips = {"ibm_wide": ("fake_algiers", 1)}
-    Path("chip.yaml").write_text("device: ibm\nlines: 2\nshots: 51\ndecoupling: true\n")
-    return client
+def wide(service):
+    """A stand-in with room for several lines."""
+    service.chips = {"ibm_wide": Chip("fake_algiers")}
+    Path("chip.yaml").write_text("device: ibm\nlines: 2\nshots: 5001\ndecoupling: true\n")
+    return service
 
 
 def test_a_packed_job_is_priced_collected_after_a_recalibration_and_replayed(
@@ -95,43 +94,43 @@ def test_a_packed_job_is_priced_collected_after_a_recalibration_and_replayed(
     quote = hardware.outlook(
         load(fitted.split()[0]), fitted.split()[1], "600:620", "chip.yaml"
     ).quote
-    wide.fates = ["QUEUED"]
+    wide.held = 1
     assert "not finished" in command(f"predict {arguments} --no-wait --out p.csv")
-    [job], [sent] = Ledger().jobs(), wide.all()
+    [job], [sent] = Ledger().jobs(), wide.jobs
     assert (job.estimate, job.qubits) == (quote.cost.qpu_seconds, quote.cost.qubits)
-    assert (len(job.qubits), job.pubs[0][1]) == (6, 26)
-    assert json.loads(sent["params"])["options"]["dynamical_decoupling"]["enable"]
+    assert (len(job.qubits), job.pubs[0][1]) == (6, 2501)
+    assert "delay" in sent.circuits[0].count_ops()
 
     wide.finish()
-    wide.chips["ibm_wide"] = ("fake_cairo", 1)
+    wide.chips["ibm_wide"].recalibrate(readout_error=0.3)
     restart()
     assert "readout mitigation" in command(f"predict {arguments} --out p.csv")
-    assert len(wide.all()) == 1
+    assert len(wide.jobs) == 1
     command("jobs export --out run.zip")
     command(f"predict {fitted} --device run.zip --rows 600:620 --out again.csv")
     assert Path("again.csv").read_text() == Path("p.csv").read_text()
 
 
-def test_adapting_keeps_to_the_budget_and_resumes_from_the_ledger(command, wide, fitted, restart):
+def test_adapting_keeps_to_the_budget_and_resumes_from_the_ledger(command, wide, fitted):
     line = f"adapt {fitted} --device chip.yaml --rows 100:145 --iterations 1 --out new.json"
-    assert "4 runs" in command(f"{line} --budget 0.03", status=1)
-    assert not wide.all()
-    wide.fates = ["COMPLETED", "QUEUED"]
-    assert "not finished" in command(f"{line} --no-wait")
-    assert len(wide.all()) == 2
-    wide.finish()
-    restart()
+    assert "4 runs" in command(f"{line} --budget 4", status=1)
+    assert not wide.jobs
+    for sent in (1, 2):
+        wide.held = 1
+        assert "not finished" in command(f"{line} --no-wait")
+        assert len(wide.jobs) == sent
+        wide.finish()
     assert "run 4 times" in command(line)
-    assert len(wide.all()) == 4
+    assert len(wide.jobs) == 4
 
 
-def test_a_real_backends_calibration_is_saved_and_trained_for_with_no_job(command, client, fitted):
+def test_a_real_backends_calibration_is_saved_and_trained_for_with_no_job(command, service, fitted):
     assert "ibm_seven, 7 qubits" in command("calibration ibm_seven --out seven.json")
     small = "--set cell.n_memory=1 --set cell.n_output=1 --set cell.depth=1 --set iterations=4"
     command(f"fit {fitted.split()[1]} --noise seven.json --out m {small} --set candidates=1")
     assert twiqrnn.QRNN.load("m/model.json").noise.line.backend == "ibm_seven"
     assert "Expected error" in command(f"estimate {fitted} --device seven.json --layout seven.svg")
-    assert not client.all()
+    assert not service.jobs
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,30 @@ def test_the_line_is_the_best_of_all_by_calibration():
     assert (estimate.two_qubit_gates, estimate.swaps) == (4, 0)
 
 
+def test_a_qubit_is_chosen_by_the_measurement_that_it_will_make():
+    def chosen(count):
+        repeated = tape(lambda: qml.sample([qml.measure(0, reset=True) for _ in range(count)][-1]))
+        return AerDevice(backend="fake_kingston").estimate([repeated]).qubits
+
+    target = fake_backend("fake_kingston").target
+    best = [min(target[name].values(), key=lambda p: p.error) for name in ("measure", "measure_2")]
+    assert target["measure"][chosen(1)].error == best[0].error
+    assert target["measure_2"][chosen(1000)].error == best[1].error
+    assert chosen(1) != chosen(1000)
+
+
+@pytest.mark.parametrize(("count", "name"), [(1, "measure"), (3, "measure_2")])
+def test_a_quick_measurement_has_its_own_error_and_leans_as_the_slow_one(count, name):
+    def circuit():
+        return qml.expval(next(iter([qml.measure(0) for _ in range(count)])))
+
+    backend = fake_backend("fake_kingston")
+    known = backend.properties().qubit_property(3)
+    up, down = known["prob_meas1_prep0"][0], known["prob_meas0_prep1"][0]
+    expected = backend.target[name][3,].error * 2 * up / (up + down)
+    assert qml.QNode(circuit, AerDevice(backend=backend, qubits=[3]))() == pytest.approx(expected)
+
+
 def test_uncoupled_groups_keep_a_spare_qubit_between_them():
     device = AerDevice(backend="fake_marrakesh")
     gates = [qml.CZ([wire, wire + 1]) for wire in (0, 1, 3, 4)]
@@ -154,22 +178,35 @@ def test_jobs_are_split_at_2400_conditions_and_one_longer_circuit_is_refused():
             st.floats(0, 0.01),
             st.integers(0, 2400),
             st.integers(0, 2 * 10**7),
-            st.integers(0, 10**8),
+            st.integers(0, 10**8) | st.integers(0, 5000),
+            st.integers(0, 5 * 10**7),
         ),
         max_size=8,
     )
 )
 def test_every_job_fits_and_every_shot_is_in_one(circuits):
-    loads = [limits.Load(t, 0, b, limits.Counter({0: n})) for t, b, n, _ in circuits]
+    loads = [limits.Load(t, 0, b, limits.Counter({0: n}), size=s) for t, b, n, _, s in circuits]
     shots = [circuit[3] for circuit in circuits]
-    sent = np.zeros(len(shots), int)
-    for job in limits.split_jobs(loads, shots):
+    sent, jobs = np.zeros(len(shots), int), limits.split_jobs(loads, shots)
+    for job in jobs:
+        assert len({pub.shots for pub in job}) == 1
         assert 0 < sum(pub.shots for pub in job) <= 10_000_000
         assert sum(loads[pub.circuit].broadcasts for pub in job) <= 2400
         assert sum(loads[pub.circuit].instructions[0] for pub in job) <= 26_800_000
-        assert limits.job_seconds(job, loads) <= 3 * 3600
+        assert sum(loads[pub.circuit].size for pub in job) <= 50_000_000
+        assert 1.25 * limits.job_seconds(job, loads) + 1 <= 3 * 3600
         np.add.at(sent, [pub.circuit for pub in job], [pub.shots for pub in job])
-    assert sent.tolist() == shots
+    assert (sent >= shots).all()
+    assert sum(map(limits.Load.seconds, loads, sent - shots)) <= 2 * len(jobs)
+
+
+@pytest.mark.parametrize(
+    ("shots", "jobs"),
+    [([32, 31, 31], [[32] * 3]), ([31] * 100 + [1000], [[1000], [31] * 100])],
+)
+def test_a_circuit_gets_more_shots_only_where_that_is_cheaper_than_a_job(shots, jobs):
+    split = limits.split_jobs([limits.Load(1e-4)] * len(shots), shots)
+    assert [[pub.shots for pub in job] for job in split] == jobs
 
 
 def nested(circuit, bits):
@@ -211,6 +248,12 @@ def test_what_local_mode_lets_through_is_refused(build, message):
         check_circuit(circuit, fake_backend("fake_marrakesh").target)
 
 
+def unread():
+    backend = GenericBackendV2(2)
+    backend._target = Target.from_configuration(["rz", "sx", "cz"], num_qubits=2)
+    return backend
+
+
 @pytest.mark.parametrize(
     ("options", "wires", "message"),
     [
@@ -218,7 +261,7 @@ def test_what_local_mode_lets_through_is_refused(build, message):
         ({"backend": "fake_manila", "qubits": [0, 9]}, 2, "no working qubit 9"),
         ({"backend": "fake_manila", "qubits": [0, 4]}, 2, "no chain of working couplers"),
         ({"backend": "fake_manila", "qubits": [1, 1]}, 2, "one different qubit for each wire"),
-        ({"backend": "fake_essex"}, 2, "fake_essex lists no measurement"),
+        ({"backend": unread()}, 2, "lists no measurement"),
         ({"backend": "fake_atlantis"}, 2, "fake_marrakesh"),
         ({"backend": "fake_manila", "budget": float("nan")}, 2, "budget must be 0 or more"),
     ],

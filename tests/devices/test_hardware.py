@@ -9,7 +9,7 @@ import uuid
 
 import numpy as np
 import pytest
-from stand_in import coin_flips
+from programs import coin_flips
 
 import twiqrnn
 from twiqrnn_devices import IBMDevice, Ledger
@@ -40,5 +40,5 @@ def test_on_hardware(restart):
     check(os.environ.get("TWIQRNN_BACKEND", "least_busy"), restart)
 
 
-def test_on_the_stand_in(client, restart):
+def test_on_the_stand_in(service, restart):
     check("least_busy", restart)

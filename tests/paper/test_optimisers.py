@@ -147,14 +147,13 @@ def test_spsa_leaves_no_perturbation_when_it_is_cut_off(monkeypatch):
     np.testing.assert_array_equal(flatten(problem.model.searched()), before)
 
 
-def test_a_resumed_run_shares_its_ledger_entries(tmp_path):
-    from twiqrnn_devices.ibm import shared_run
+def test_a_resumed_run_shares_its_ledger_entries(tmp_path, restart):
     from twiqrnn_devices.ledger import Ledger
 
     ledger = tmp_path / "ledger"
     device = DeviceConfig(device="fake_manila", shots=50, ledger=ledger)
     for iterations in (1, 1, 2):
-        shared_run.cache_clear()  # As in a new process.
+        restart()
         problem = objective(steps=2, patterns=2, device=device)
         optimise(problem, SPSA(), iterations, checkpoint=tmp_path / "run.json")
     jobs = Ledger(ledger).jobs()

@@ -8,10 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from programs import coin_flips, ibm
+from qiskit.primitives import BitArray, DataBin, PrimitiveResult, SamplerPubResult
+from qiskit_ibm_runtime import RuntimeEncoder
 
 import twiqrnn
+from twiqrnn.circuits.config import device_config
+from twiqrnn.forecasting import load
 from twiqrnn.training import load_checkpoint
-from twiqrnn_devices import Ledger, export
+from twiqrnn_devices import EarlierJobOpen, Ledger, export
 
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "expected.json").read_text())
@@ -34,6 +39,43 @@ def test_a_ledger_and_its_export_still_give_their_shots(tmp_path):
     for file in (HERE / "run.zip", tmp_path / "again.zip"):
         probs = twiqrnn.outcome_probs(cell, cell.initial_theta(), X, 0.5, device=file)
         assert probs[0, :, 0].tolist() == EXPECTED["run"]
+
+
+@pytest.fixture
+def sent(service):
+    """A ledger with two jobs for ibm_seven: one of mixed shots that is done, and an open one."""
+    shutil.copy(HERE / "sent.sqlite", Ledger().path)
+    return Ledger().jobs()
+
+
+def test_work_that_was_paid_for_is_found_again_and_mitigated_as_it_was(service, sent, tmp_path):
+    cell = twiqrnn.LineCell(1, 1, 1)
+    export(Ledger(), [sent[0].id], tmp_path / "run.zip")
+    chip = device_config("ibm_seven", mitigation=True, source="host", patterns=3, shots=50)
+    for device in (chip, tmp_path / "run.zip"):
+        probs = twiqrnn.outcome_probs(cell, cell.initial_theta(), X, 0.5, device=device)
+        assert probs[0, :, 0].tolist() == pytest.approx(EXPECTED["sent"], abs=1e-12)
+    assert not service.jobs
+    assert Ledger().path.read_bytes() == (HERE / "sent.sqlite").read_bytes()
+
+
+def test_an_open_job_of_the_old_sampler_is_collected_and_the_ledger_gains_checksums(service, sent):
+    with pytest.raises(EarlierJobOpen, match=sent[1].id):
+        load(HERE / "custom.json").predict(X[0], device="ibm")
+    bits = np.random.default_rng(0).random((100, 8)) < 0.5
+    result = PrimitiveResult(
+        [SamplerPubResult(DataBin(c=BitArray.from_bool_array(bits, "little")))]
+    )
+    known = {"backend": "ibm_seven", "program": {"id": "sampler"}, "state": {"status": "Completed"}}
+    service.job = lambda name, **_: known | {"id": name}
+    service.results = lambda *_, **__: json.dumps(result, cls=RuntimeEncoder)
+    service.metrics = lambda *_, **__: {"usage": {"status": "complete", "value": 0.05}}
+    assert (coin_flips(ibm(backend="ibm_seven")) == bits).all()
+    first, second = Ledger().jobs()
+    assert first.model_copy(update={"checksum": None}) == sent[0]
+    assert len(first.checksum) == len(second.checksum) == 64
+    assert Ledger().bits(first) == Ledger(HERE / "sent.sqlite").bits(sent[0])
+    assert not service.jobs
 
 
 def test_a_learnt_gate_loads_in_a_process_that_never_named_it():

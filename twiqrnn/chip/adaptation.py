@@ -15,7 +15,6 @@ from twiqrnn.errors import InputError, checked_count
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.training.flat import Flat
 from twiqrnn.training.methods import SPSA
-from twiqrnn_devices import BudgetError
 
 MIN_STEPS = 40
 FINE_TUNING = SPSA(step=0.03, perturbation=0.02)
@@ -87,16 +86,6 @@ class _Refit:
         return self.head + self.basis @ change(fold >= 0, _RIDGES[best]), errors[best], errors[0]
 
 
-def _check_budget(windows: Windows, runs: int) -> None:
-    quote = price(windows)
-    if (seconds := runs * quote.cost.qpu_seconds) > quote.budget:
-        raise BudgetError(
-            f"adapting takes {runs} runs and about {seconds:.1f} QPU seconds, and the budget is "
-            f"{quote.budget:g}. Nothing was submitted: raise the budget, or ask for fewer "
-            "iterations, shots or rows"
-        )
-
-
 def adapt(
     windows: Windows,
     targets: Sequence[np.ndarray],
@@ -131,12 +120,16 @@ def adapt(
         )
     covered = np.isfinite(np.concatenate(windows.bias())[:, 0])
     refit = _Refit(network, y, covered * (1.0 if weights is None else np.concatenate(weights)))
-    if on_hardware(windows.device):
-        _check_budget(windows, runs)
-    windows, seeds = replace(windows, network=network), np.random.default_rng(seed)
+    windows, rng = replace(windows, network=network), np.random.default_rng(seed)
+    seeds = [None if seed is None else int(rng.integers(2**63)) for _ in range(runs)]
+    if runs > 1 and on_hardware(windows.device):
+        cost = price(windows, seeds[0]).cost
+        if not cost.earlier:  # Else it passed when it began, and some of it is paid for.
+            what = f"adapting, in {runs} runs,"
+            cost.budget.check([(cost.job_seconds, runs)], what, "iterations, shots or rows")
 
     def measure() -> tuple[np.ndarray, float, float]:
-        return refit(windows.run(None if seed is None else int(seeds.integers(2**63))).probs)
+        return refit(windows.run(seeds.pop(0)).probs)
 
     (head, refitted, before), tuned, kept = measure(), None, False
     if iterations:

@@ -13,9 +13,9 @@ from twiqrnn.running import run
 from twiqrnn_devices.snapshots import Snapshot
 
 
-def price(windows: Windows) -> Quote:
-    """The circuits and the QPU seconds of ``windows.run()``."""
-    return estimate(*windows.arguments)
+def price(windows: Windows, seed: int | None = None) -> Quote:
+    """The circuits and the QPU seconds of ``windows.run(seed)``."""
+    return estimate(*windows.arguments, seed=seed)
 
 
 def expectation(windows: Windows, quote: Quote) -> Measured:

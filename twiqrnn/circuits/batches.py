@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,17 +71,19 @@ class Batch:
 
 
 @contextmanager
-def planned(request: Request, setup: Setup) -> Iterator[Batch]:
-    """Yield the batch, to be run inside the block.
+def planned(request: Request, setup: Setup, counted: bool = True) -> Iterator[Batch]:
+    """Yield the batch, to be run inside the block; or if it is not ``counted``, only priced.
 
-    With no seed, a device that has a ledger draws the patterns from a hash of the request, its run
-    and the number of its repeat. A call that was cut off then asks for the same circuits again.
+    With no seed, IBM's devices draw the patterns from a hash of the request, its run and the
+    number of its repeat. An estimate, a rehearsal and a call that was cut off then all have the
+    circuits that hardware gets.
     """
-    if setup.seed is not None or not setup.recorded:
+    if setup.seed is not None or not setup.on_ibm:
         yield _batch(request, setup, np.random.default_rng(setup.seed))
         return
     rates = np.round(to_numpy(request.rate), 6).tobytes()
-    with setup.device.run.evaluation(f"patterns {hashlib.sha256(rates).hexdigest()}") as key:
+    run, asked = setup.device.run, f"patterns {hashlib.sha256(rates).hexdigest()}"
+    with run.evaluation(asked) if counted else nullcontext(run.key(asked)) as key:
         yield _batch(request, setup, np.random.default_rng(int(key, 16)))
 
 

@@ -16,8 +16,7 @@ def save_calibration(backend: Any, path: str | os.PathLike[str]) -> None:
 
 def load_calibration(path: str | os.PathLike[str]) -> Any:
     """A backend for Aer to simulate, from a file of ``save_calibration``."""
-    from twiqrnn_devices.simulation import NoisyChip
-    from twiqrnn_devices.snapshots import Snapshot
+    from twiqrnn_devices.snapshots import SavedBackend, Snapshot
 
     snapshot = validated(Snapshot, read_document(path, "calibration"), f"{path} is damaged")
-    return NoisyChip(snapshot.target(), name=snapshot.backend)
+    return SavedBackend(snapshot)

@@ -34,6 +34,7 @@ class DeviceConfig(Settings):
     window: Annotated[int, Field(ge=1, strict=True)] | Literal["auto", "none"] = "auto"
     mitigation: bool | None = None
     decoupling: bool = False
+    rep_delay: NonNegativeFloat | None = None
     calibration: Path | None = None
     budget: NonNegativeFloat | None = None
     run: str | None = Field(None, min_length=1, max_length=200, coerce_numbers_to_str=True)
@@ -60,6 +61,8 @@ class DeviceConfig(Settings):
             raise ValueError(f"backend goes with device aer or ibm, got device {self.device}")
         if self.qubits is not None and self.chip is None:
             raise ValueError(f"qubits are those of a backend, and device {self.device} has none")
+        if self.rep_delay is not None and self.chip is None:
+            raise ValueError(f"rep_delay is that of a backend, and device {self.device} has none")
         if self.calibration is not None and (self.device, self.backend) != ("aer", None):
             raise ValueError("calibration goes with device aer, in place of a backend")
         if self.qubits is not None and self.lines not in (None, 1, "auto"):
@@ -76,6 +79,12 @@ class DeviceConfig(Settings):
         if self.calibration is not None:
             return str(self.calibration)
         return self.backend or ("least_busy" if self.device == "ibm" else None)
+
+    def files(self) -> list[Path]:
+        """The files that the device reads or keeps shots in, which no output may replace."""
+        from twiqrnn_devices.ledger import Ledger
+
+        return [*filter(None, (self.export, self.calibration)), Ledger(self.ledger).path]
 
     def shots_or(self, shots: int | None) -> int | None:
         """The shots of a run that asks for ``shots``; ``None`` for exact probabilities."""

@@ -135,6 +135,7 @@ def _create(config: DeviceConfig, seed: int) -> qml.devices.Device:
         return twiqrnn_devices.ReplayDevice(config.export)
     options: dict[str, Any] = {"backend": config.chip, "qubits": config.qubits, "seed": seed}
     options |= {"lines": config.lines or 1, "decoupling": config.decoupling}
+    options["rep_delay"] = config.rep_delay
     if config.calibration is not None:
         options["backend"] = load_calibration(config.calibration)
     if config.device == "aer":

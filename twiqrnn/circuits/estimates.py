@@ -11,8 +11,9 @@ from twiqrnn.circuits.devices import open_device
 from twiqrnn.circuits.mitigation import Shares, line_shots
 from twiqrnn.request import Request, Seed
 from twiqrnn_devices import Estimate
+from twiqrnn_devices.budget import needed
 from twiqrnn_devices.limits import JOB_OVERHEAD
-from twiqrnn_devices.packing import Seating
+from twiqrnn_devices.seating import Seating
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +24,6 @@ class Quote:
         cost: The circuits, shots, gates, duration and QPU seconds.
         source: What would draw the gate bit.
         applications: Applications of the cell in the longest circuit.
-        budget: The device's budget in QPU seconds, which is infinite if it has none.
         seating: Where the circuits would run.
         shares: For each sequence, its shots on each line.
     """
@@ -31,17 +31,26 @@ class Quote:
     cost: Estimate
     source: str
     applications: int
-    budget: float
     seating: Seating
     shares: list[Shares]
+
+    @property
+    def budget(self) -> float:
+        """The device's budget in QPU seconds, which is infinite if it has none."""
+        return self.cost.budget.limit
 
     def rows(self) -> dict[str, str]:
         """The lines of the table, by their labels."""
         cost, count = self.cost, self.applications
         each = cost.duration / count
         against = f", {each / cost.t2:.1%} of the shortest T2, {_time(cost.t2)}" if cost.t2 else ""
-        fits = "within" if cost.qpu_seconds <= self.budget else "OVER"
-        budget = f"; {fits} the budget of {self.budget:g}" if math.isfinite(self.budget) else ""
+        works, budget = [(cost.job_seconds, 1)], ""
+        if cost.jobs:
+            budget = f", or {needed(works):,} with the margin"
+        if cost.jobs and math.isfinite(self.budget):
+            fits = "within" if cost.budget.allows(works) else "OVER"
+            used = f", of which {cost.budget.left:.1f} are left" * (cost.budget.left < self.budget)
+            budget += f"; {fits} the budget of {self.budget:g}{used}"
         lines, copies = len(cost.lines), len(self.seating.copies()[0])
         where = f"qubits {', '.join(map(str, cost.lines[0]))}"
         share = f", {cost.two_qubit_gates / count:.4g} an application"
@@ -58,8 +67,10 @@ class Quote:
             + f", each of which reads {copies} copies" * (copies > 1),
             "Two-qubit gates": f"{cost.two_qubit_gates:,} in the longest circuit{share}; "
             f"{cost.swaps:,} SWAPs",
-            "Duration": f"{_time(cost.duration)} a shot; {_time(each)} an application{against}",
-            "Jobs": f"{cost.jobs:,}, with {cost.jobs * JOB_OVERHEAD:g} s of overhead",
+            "Duration": f"{_time(cost.duration)} a shot, then a pause of {_time(cost.rep_delay)}; "
+            f"{_time(each)} an application{against}",
+            "Jobs": f"{cost.jobs:,}, with {cost.jobs * JOB_OVERHEAD:g} s of overhead"
+            + f"; {cost.earlier:,} sent before will be picked up" * bool(cost.earlier),
             "QPU seconds": f"{cost.qpu_seconds:,.1f}{budget}",
         }
 
@@ -85,8 +96,10 @@ def estimate(
 ) -> Quote:
     """What ``twiqrnn.run`` would cost with these arguments. Nothing is submitted.
 
-    QPU seconds = 2 s × jobs + Σ shots × (250 µs + the circuit's duration). A real backend's
-    calibration is read from the account. ``settings`` replace those of the device's config.
+    QPU seconds = 2 s × jobs + Σ shots × (the pause between shots + the circuit's duration). A real
+    backend's calibration is read from the account. ``settings`` replace those of the device's
+    config. What ``run`` would refuse is refused, but for the budget: the table says how that
+    stands, and ``quote.cost.check_budget()`` raises.
     """
     theta, x, rate = Arguments(theta=theta, x=x, rate=rate).tensors
     request = Request.checked(cell, theta, x, rate, gating, readout, shots)
@@ -95,5 +108,4 @@ def estimate(
     longest = max(len(task.plan.steps) for task in batch.tasks)
     coins = any(task.plan.coins.any() for task in batch.tasks)
     source = batch.source if coins or batch.patterns is not None else "none: nothing is random"
-    budget = getattr(setup.device, "budget", math.inf)
-    return Quote(cost, source, longest, budget, setup.device.seating, line_shots(batch))
+    return Quote(cost, source, longest, setup.device.seating, line_shots(batch))

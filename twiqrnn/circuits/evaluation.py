@@ -1,9 +1,11 @@
 """Run a batch's circuits on its device, shot by shot or in one exact pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pennylane as qml
@@ -16,9 +18,14 @@ from twiqrnn.errors import InputError
 from twiqrnn.gating import Records
 from twiqrnn_devices import measurements_to_channels
 
+if TYPE_CHECKING:
+    from twiqrnn_devices import Estimate
+
 MAX_BITS = 2**28
 ONE_PASS_FROM = 20_000  # Shots times applications, below which trajectories are quick anyway.
 ONE_PASS_WIRES = 10
+
+_prices: ContextVar[list["Estimate"] | None] = ContextVar("prices", default=None)
 
 
 @dataclass(frozen=True)
@@ -55,15 +62,44 @@ def takes_one_pass(batch: Batch, records: bool) -> bool:
 def evaluate(batch: Batch, tasks: Sequence[Task], one_pass: bool) -> list[Reading]:
     """Run the tasks as one piece of work, so that a budget is checked on all of them at once."""
     tasks = [task.detached() for task in tasks]
+    setup = batch.setup
+    if (prices := _prices.get()) is not None:
+        prices += filter(None, [price(batch, tasks)])
+        shape = 2**batch.request.cell.n_output, batch.request.x.shape[1]
+        made_up = torch.from_numpy(setup.rng.dirichlet(np.ones(shape[0]), shape[1]))
+        return [drawn_reading(batch, task, made_up) for task in tasks]
     if not one_pass:
         return _sampled(batch, tasks)
-    setup = batch.setup
-    if setup.on_ibm and setup.shots is not None and (tapes := sampled_tapes(batch, tasks)):
-        setup.device.check_budget(setup.device.estimate(tapes).qpu_seconds)
+    if setup.on_ibm and setup.shots is not None:
+        _sizes(batch, tasks)  # A rehearsal refuses what hardware would.
     means = expected(batch, tasks)
     if setup.shots is None:
         return [exact_reading(task, mean) for task, mean in zip(tasks, means, strict=True)]
     return [drawn_reading(batch, task, mean) for task, mean in zip(tasks, means, strict=True)]
+
+
+def price(batch: Batch, tasks: Sequence[Task]) -> "Estimate | None":
+    """What the tasks would cost on the device's chip, or ``None`` if they need no circuit."""
+    setup = batch.setup
+    if not setup.ours or setup.trotter_tolerance is None or setup.shots is None:
+        raise InputError(
+            "an estimate is of shots on a chip: use a device such as fake_marrakesh or ibm"
+        )
+    if setup.on_ibm:
+        _sizes(batch, tasks)
+    tapes = sampled_tapes(batch, [task.detached() for task in tasks])
+    return setup.device.estimate(tapes) if tapes else None
+
+
+@contextmanager
+def priced() -> Iterator[list["Estimate"]]:
+    """Inside the block no circuit runs. Each batch adds its price to the list, and reads noise."""
+    prices: list[Estimate] = []
+    token = _prices.set(prices)
+    try:
+        yield prices
+    finally:
+        _prices.reset(token)
 
 
 def sampled_tapes(batch: Batch, tasks: Sequence[Task]) -> list[qml.tape.QuantumScript]:
@@ -98,15 +134,21 @@ def drawn_reading(batch: Batch, task: Task, mean: torch.Tensor) -> Reading:
     return Reading(torch.from_numpy(np.stack(drawn)), None)
 
 
-def _sampled(batch: Batch, tasks: Sequence[Task]) -> list[Reading]:
-    request = batch.request
-    n_steps, n_output = request.x.shape[1], request.cell.n_output
+def _sizes(batch: Batch, tasks: Sequence[Task]) -> list[tuple[int, int]]:
+    """Each task's shots and bits, unless there are too many to hold."""
+    n_steps, n_output = batch.request.x.shape[1], batch.request.cell.n_output
     sizes = [(sum(task.shots.values()), int((task.plan.coins + n_output).sum())) for task in tasks]
     if (total := sum(shots * max(bits, n_steps) for shots, bits in sizes)) > MAX_BITS:
         raise InputError(
             f"these shots hold {total:,} measured bits, and one run may hold {MAX_BITS:,}: use "
-            "fewer shots, steps or sequences, or on a simulator records=False"
+            "fewer shots, steps or sequences, or device aer with records=False"
         )
+    return sizes
+
+
+def _sampled(batch: Batch, tasks: Sequence[Task]) -> list[Reading]:
+    request, sizes = batch.request, _sizes(batch, tasks)
+    n_steps, n_output = request.x.shape[1], request.cell.n_output
     results = iter(_execute(batch, sampled_tapes(batch, tasks)))
     readings = []
     for task, size in zip(tasks, sizes, strict=True):

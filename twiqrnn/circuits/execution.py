@@ -30,7 +30,7 @@ def execute(request: Request, setup: Setup, records: bool = True) -> Result:
             "earlier steps again as a warm-up"
         )
     with planned(request, setup) as batch:
-        check_mitigation(batch)
+        _check(batch)
         one_pass = evaluation.takes_one_pass(batch, records)
         if setup.mixed and request.differentiable:
             readings = _backpropagated(batch, one_pass)
@@ -47,6 +47,26 @@ def execute(request: Request, setup: Setup, records: bool = True) -> Result:
     if not setup.mixed or batch.source == "host":
         probs = shifts.through_rate(probs)
     return replace(result, probs=probs).mitigated(misreads)
+
+
+def _check(batch: Batch) -> None:
+    """Refuse now what would be refused once the shots were spent."""
+    check_mitigation(batch)
+    if batch.request.readout == "probe":
+        applied = np.zeros(batch.request.rate.shape)
+        for task in batch.tasks:
+            np.maximum.at(applied[task.row], task.plan.steps, to_numpy(task.plan.chances))
+        _check_read(batch, applied)
+
+
+def _check_read(batch: Batch, used: np.ndarray) -> None:
+    if used.min() < UNREAD:
+        more = "patterns" if batch.patterns is not None else "shots"
+        raise InputError(
+            f"readout 'probe' reads the shots that applied the cell, and at step "
+            f"{int(used.argmin()) % used.shape[1]} none did: use more {more}, rates above 0, or "
+            "readout 'hold'"
+        )
 
 
 def _backpropagated(batch: Batch, one_pass: bool) -> list[Reading]:
@@ -72,14 +92,7 @@ def _combine(batch: Batch, readings: Sequence[Reading], records: bool) -> Result
     places = [task.row * n_patterns + number for task in batch.tasks for number in task.shots]
     tallies = torch.cat([reading.tallies for reading in readings])[np.argsort(places)]
     tallies = tallies.reshape(rows, n_patterns, steps, -1)
-    used = tallies.sum((1, 3))
-    if used.min() < UNREAD:
-        more = "patterns" if batch.patterns is not None else "shots"
-        raise InputError(
-            f"readout 'probe' reads the shots that applied the cell, and at step "
-            f"{int(used.argmin()) % steps} none did: use more {more}, rates above 0, or readout "
-            "'hold'"
-        )
+    _check_read(batch, to_numpy(used := tallies.sum((1, 3))))
     kept = [reading.records for reading in readings if reading.records is not None]
     return Result(
         tallies.sum(1) / used[..., None],
@@ -97,13 +110,8 @@ def _join(parts: Sequence[Records], rows: int) -> Records:
 
 def estimate(request: Request, setup: Setup) -> tuple["twiqrnn_devices.Estimate", Batch]:
     """What ``request`` would cost on the device's chip, and its batch. Nothing is submitted."""
-    if not setup.ours or setup.trotter_tolerance is None or setup.shots is None:
-        raise InputError(
-            "an estimate is of shots on a chip: use a device such as fake_marrakesh or ibm"
-        )
-    # A seed keeps this from counting as an evaluation of the run.
-    with planned(request, setup if setup.seed is not None else replace(setup, seed=0)) as batch:
-        tapes = evaluation.sampled_tapes(batch, [task.detached() for task in batch.tasks])
-    if not tapes:
-        raise InputError("the rate never applies the cell, so there is no circuit to estimate")
-    return setup.device.estimate(tapes), batch
+    with planned(request, setup, counted=False) as batch:
+        _check(batch)
+        if (cost := evaluation.price(batch, batch.tasks)) is None:
+            raise InputError("the rate never applies the cell, so there is no circuit to estimate")
+    return cost, batch

@@ -1,6 +1,6 @@
 """The lines on which each sequence ran, and their readout errors as calibrated at the time."""
 
-import functools
+from collections import Counter
 
 import numpy as np
 
@@ -25,19 +25,13 @@ def line_misreads(batch: Batch) -> np.ndarray | None:
     setup, cell = batch.setup, batch.request.cell
     if not (setup.config.mitigation and setup.ours and setup.device.seating):
         return None
-    snapshot, outputs = (
-        setup.device.seating.snapshot(),
-        slice(cell.n_memory, cell.n_memory + cell.n_output),
-    )
-    of_line = functools.cache(lambda line: snapshot.joint_misreads(line[outputs]))
-    return np.stack(
-        [
-            np.average([*map(of_line, shots)], 0, [*shots.values()])
-            if shots
-            else np.eye(2**cell.n_output)
-            for shots in line_shots(batch)
-        ]
-    )
+    each = iter(setup.device.seating.misreads(slice(cell.n_memory, cell.n_memory + cell.n_output)))
+    totals, shots = np.zeros((len(batch.request.x), *[2**cell.n_output] * 2)), Counter[int]()
+    for task in (task for task in batch.tasks if len(task.plan.steps)):
+        totals[task.row] += sum(task.shots.values()) * next(each)
+        shots[task.row] += sum(task.shots.values())
+    perfect = np.eye(2**cell.n_output)
+    return np.stack([own / shots[k] if shots[k] else perfect for k, own in enumerate(totals)])
 
 
 def check_mitigation(batch: Batch) -> None:

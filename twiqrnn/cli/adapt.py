@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from twiqrnn.cli.predict import Budget, Data, Model, NoWait, Overrides, Run
+from twiqrnn.cli.predict import Budget, Data, Model, NoWait, Overrides, Run, same_jobs
 
 
 def adapt(
@@ -35,15 +35,18 @@ def adapt(
     from twiqrnn.storage.targets import check_writable
     from twiqrnn_devices import JobsPending
 
-    check_writable(out, model := model_file(model), data)
-    if holds_classifier(model):
-        raise InputError(f"adapt takes a forecaster or a saved QRNN, and {model} is a classifier")
     config = device_config(
         device, shots=shots, budget=budget, wait=False if no_wait else None, run=run
     )
+    check_writable(out, model := model_file(model), data, *config.files())
+    if holds_classifier(model):
+        raise InputError(f"adapt takes a forecaster or a saved QRNN, and {model} is a classifier")
     predictor, dataset = load_with_data(model, data, overrides or ())
     try:
-        adapted, report = hardware.adapt(predictor, dataset, rows, config, None, seed, iterations)
+        with same_jobs("adapt", model, data, rows):
+            adapted, report = hardware.adapt(
+                predictor, dataset, rows, config, None, seed, iterations
+            )
     except JobsPending as pending:
         print(pending)
         return

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from twiqrnn.cli.fit import flag_overrides
-from twiqrnn.cli.predict import Columns, Data, Model, Overrides, Rows
+from twiqrnn.cli.predict import Budget, Columns, Data, Model, Overrides, Rows, Run, Seed, same_jobs
 
 
 def estimate(
@@ -18,14 +18,19 @@ def estimate(
     shots: Annotated[int | None, Option(help="Shots for each row.", show_default="4000")] = None,
     rows: Rows = None,
     column: Columns = None,
-    budget: Annotated[float | None, Option(help="The QPU seconds to compare with.")] = None,
+    budget: Budget = None,
+    run: Run = None,
+    seed: Seed = None,
     stderr: Annotated[
         float | None, Option(help="A wanted error bar, in the data's units: find its shots.")
     ] = None,
     layout: Annotated[Path | None, Option(help="Draw the chip's lines in this PNG or SVG.")] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Say what `predict` would cost on a chip, and how well it would do. Submits nothing."""
+    """Say what `predict` would cost on a chip, and how well it would do. Submits nothing.
+
+    It fails where `predict` would be refused.
+    """
     from twiqrnn.chip.windows import whole_chip
     from twiqrnn.circuits.config import device_config
     from twiqrnn.circuits.estimates import estimate as price
@@ -37,7 +42,8 @@ def estimate(
     from twiqrnn.storage import replacing
     from twiqrnn.storage.targets import check_writable
 
-    config, model = device_config(device, shots=shots, budget=budget), model_file(model)
+    config = device_config(device, shots=shots, budget=budget, run=run)
+    model = model_file(model)
     settings = [*(overrides or ()), *flag_overrides({"data.inputs": column})]
     if layout is not None:
         kind = checked_choice("--layout's ending", layout.suffix.lower(), (".png", ".svg", ".pdf"))
@@ -49,14 +55,13 @@ def estimate(
             raise InputError(f"--stderr is for forecasts, and {model} is a classifier")
         network, x, rate = circuit_inputs(model, data, settings, rows)
         gating = network.gating, network.readout
-        print(
-            quote := price(
-                network.cell, network.theta, x, rate, *gating, whole_chip(config, network)
-            )
-        )
+        with same_jobs("predict", model, data, rows):
+            chip = whole_chip(config, network)
+            print(quote := price(network.cell, network.theta, x, rate, *gating, chip, seed=seed))
     else:
         predictor, dataset = load_with_data(model, data, settings)
-        print(found := outlook(predictor, dataset, rows, config, stderr=stderr))
+        with same_jobs("predict", model, data, rows):
+            print(found := outlook(predictor, dataset, rows, config, stderr=stderr, seed=seed))
         network, quote = predictor.network, found.quote
     if layout is not None:
         from twiqrnn.chip.picture import layout_figure
@@ -65,3 +70,4 @@ def estimate(
         with replacing(layout) as scratch:
             figure.savefig(scratch, format=kind[1:])
     print("\nNothing was submitted." + f" Wrote {layout}." * (layout is not None))
+    quote.cost.check_budget()

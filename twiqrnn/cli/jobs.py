@@ -8,7 +8,8 @@ from typer import Argument, Context, Option, Typer
 
 if TYPE_CHECKING:
     from twiqrnn_devices.jobs import Follower
-    from twiqrnn_devices.ledger import Job, Ledger
+    from twiqrnn_devices.ledger import Ledger
+    from twiqrnn_devices.records import Job
 
 jobs = Typer(invoke_without_command=True)
 
@@ -37,7 +38,7 @@ def _ledger(context: Context, file: Path | None) -> "Ledger":
 
 
 def _follower(ledger: "Ledger") -> "Follower":
-    """It signs in only if a job is still open."""
+    """It signs in only if there is something to ask."""
     from twiqrnn_devices.jobs import Follower
     from twiqrnn_devices.service import Service
 
@@ -47,7 +48,7 @@ def _follower(ledger: "Ledger") -> "Follower":
 
 
 def _show(listed: Sequence["Job"]) -> None:
-    header = ["work", "run", "job", "backend", "sent", "shots", "QPU s", "state"]
+    header = ["work", "run", "job", "backend", "sent", "shots", "QPU s", "RU", "state"]
     rows = [
         [
             job.work.key[:10],
@@ -56,7 +57,8 @@ def _show(listed: Sequence["Job"]) -> None:
             job.backend,
             f"{job.created.astimezone():%Y-%m-%d %H:%M}",
             f"{sum(shots for _, shots, _ in job.pubs):,}",
-            f"{job.cost:.1f}" if job.cost == job.billed else f"~{job.cost:.1f}",
+            f"~{job.estimate:.1f}" if job.billed is None else f"{job.cost:.1f}",
+            "-" if job.resource_units is None else f"{job.resource_units:.4g}",
             f"{job.state}: {job.error}" if job.error else job.state,
         ]
         for job in listed
@@ -71,7 +73,7 @@ def listing(
     context: Context,
     ledger: LedgerFile = None,
     refresh: Annotated[
-        bool, Option("--refresh", help="First ask IBM about open jobs, and save their results.")
+        bool, Option("--refresh", help="First fetch from IBM the results and bills that are due.")
     ] = False,
     last: Annotated[int, Option(help="How many of the latest jobs to list.", min=1)] = 50,
 ) -> None:
@@ -80,14 +82,20 @@ def listing(
     if context.invoked_subcommand is not None:
         return
     book = _ledger(context, ledger)
-    if not book.path.exists() or not (known := book.jobs()):
+    book.check()
+    if not (known := book.jobs()):
         print(f"There are no jobs in {book.path}.")
         return
     if refresh:
-        known = _follower(book).wait(book.jobs(), 0)
+        follower = _follower(book)
+        known = follower.wait([*map(follower.mend, book.jobs())], 0)
     _show(known[-last:])
-    spent = sum(job.cost for job in known if not job.simulated)
-    print(f"\n{len(known):,} in {book.path}; {spent:,.1f} QPU seconds. ~ marks an estimate.")
+    sent = [job for job in known if not job.simulated]
+    spent = sum(job.estimate if job.billed is None else job.cost for job in sent)
+    print(
+        f"\n{len(known):,} in {book.path}; {spent:,.1f} QPU seconds. ~ marks an estimate, and RU "
+        "is IBM's bill in resource units."
+    )
 
 
 @jobs.command()

@@ -1,5 +1,6 @@
 """``twiqrnn predict``."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -25,9 +26,18 @@ NoWait = Annotated[
     bool, Option("--no-wait", help="Submit and leave. The same command collects the results.")
 ]
 Run = Annotated[str | None, Option(help="A name for the run. A new one buys new shots.")]
+Seed = Annotated[int | None, Option(help="Seed of the shots.", min=0)]
 Overrides = Annotated[
     list[str] | None, Option("--set", help="How to read the file: data.key=value. Repeatable.")
 ]
+
+
+def same_jobs(name: str, model: Path, data: Path, rows: str | None) -> AbstractContextManager:
+    """A command is known by its files' names, so that it is the same when they have changed."""
+    from twiqrnn.forecasting.forecaster import model_file
+    from twiqrnn_devices.runs import command
+
+    return command(name, model_file(model).resolve(), data.resolve(), rows)
 
 
 def predict(
@@ -38,7 +48,7 @@ def predict(
         str, Option(help="exact, default.mixed, aer, fake_marrakesh, ibm, or a device file.")
     ] = "exact",
     shots: Shots = None,
-    seed: Annotated[int | None, Option(help="Seed of the shots.", min=0)] = None,
+    seed: Seed = None,
     rows: Rows = None,
     ahead: Annotated[
         int | None, Option(help="Write this many steps past the end of the file instead.")
@@ -64,6 +74,7 @@ def predict(
     from twiqrnn.forecasting.files import predict_file  # Slow, so a wrong flag is told first.
 
     try:
-        predict_file(model, data, out, setup, settings, rows=rows, seed=seed, ahead=ahead)
+        with same_jobs("predict", model, data, rows):
+            predict_file(model, data, out, setup, settings, rows=rows, seed=seed, ahead=ahead)
     except JobsPending as pending:
         print(pending)

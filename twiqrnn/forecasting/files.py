@@ -49,7 +49,7 @@ def predict_file(
     ahead: int | None = None,
 ) -> None:
     """Write a prediction for each row, or the forecast ``ahead`` steps past the end, and report."""
-    check_writable(out, model := model_file(model), data)
+    check_writable(out, model := model_file(model), data, *device.files())
     if holds_classifier(model):
         from twiqrnn.classification.predictions import label_file
 

@@ -68,12 +68,14 @@ def outlook(
     device: Any = "fake_marrakesh",
     shots: int | None = None,
     stderr: float | None = None,
+    *,
+    seed: int | None = None,
 ) -> Outlook:
     """Price the circuits that ``predictor.predict`` would submit, and run them on the noisy engine.
 
     Args:
         predictor: A loaded model.
-        source: The data; ``rows``, ``device`` and ``shots`` are as for ``predict`` too.
+        source: The data; ``rows``, ``device``, ``shots`` and ``seed`` are as for ``predict`` too.
         stderr: A wanted error bar in the data's units, for which to find the shots and the price.
     """
     if stderr is not None and not 0 < stderr < math.inf:
@@ -81,7 +83,8 @@ def outlook(
     data, config = predictor.read(source), device_config(device, shots=shots)
     traces, chosen = predictor.traces(data), predictor.chosen(data, rows)
     windows = predictor.windows(data, traces, chosen, config, None)
-    quote, count = price(windows), config.shots_or(None) or 0
+    with predictor.command("predict", source, rows):
+        quote, count = price(windows, seed), config.shots_or(None) or 0
     try:
         measured = expectation(windows, quote)
     except InputError as error:
@@ -99,7 +102,10 @@ def outlook(
         facts["Error bar"] += f", and the limit is {MAX_SHOTS:,}"
     else:
         again = predictor.windows(data, traces, chosen, device_config(config, shots=needed), None)
-        facts["Error bar"] += f" and {price(again).cost.qpu_seconds:,.1f} QPU seconds"
+        try:
+            facts["Error bar"] += f" and {price(again, seed).cost.qpu_seconds:,.1f} QPU seconds"
+        except InputError as refusal:
+            facts["Error bar"] += f", but {refusal}"
     return Outlook(quote, facts, bar, nmse, needed)
 
 
@@ -143,7 +149,8 @@ def adapt(
     ]
     weights = [own * trace.gain**2 for own, trace in zip(wanted, traces, strict=True)]
     windows = predictor.windows(data, traces, chosen, device, shots)
-    found = adapt_network(windows, targets, weights, iterations, seed)
+    with predictor.command("adapt", source, rows):
+        found = adapt_network(windows, targets, weights, iterations, seed)
     facts = {
         "Rows": f"{chosen.sum():,}, run {found.runs} time{'s' * (found.runs > 1)}",
         "As it was": f"RMSE {found.before**0.5:.4g} on the device",

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -18,6 +20,7 @@ from twiqrnn.forecasting.report import Prediction
 from twiqrnn.forecasting.trace import Trace, simulable
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.request import MAX_SHOTS
+from twiqrnn_devices.runs import command
 
 T = TypeVar("T", bound=Trace)
 
@@ -179,6 +182,11 @@ class Predictor(Generic[T]):
         xs, rates = [trace.x for trace in traces], [trace.rate for trace in traces]
         return Windows.of(self.network, xs, rates, device, shots, spans)
 
+    def command(self, name: str, source: Any, rows: Rows) -> AbstractContextManager[None]:
+        """A block that meets its own jobs again when it is repeated, as a command does."""
+        file = Path(source).resolve() if isinstance(source, str | os.PathLike) else None
+        return command(name, self.network.theta.tolist(), file, rows)
+
     def outputs(
         self, data: Dataset, rows: Rows, device: Any, shots: int | None, seed: int | None
     ) -> Outputs[T]:
@@ -202,6 +210,9 @@ class Predictor(Generic[T]):
     ) -> Prediction:
         """Predict each row from the rows up to it.
 
+        On IBM's chips the same call gives the same shots again, from the ledger, at no cost. For
+        fresh ones, give the device a new ``run`` name.
+
         Args:
             source: A file, a pandas object, an array, or what ``read`` gave.
             rows: The rows to predict: ``"test"``, ``"100:200"`` or a slice. Shots are spent on
@@ -210,4 +221,5 @@ class Predictor(Generic[T]):
             shots: By default none on ``exact``, and the device's own elsewhere.
             seed: Seed of the shots.
         """
-        return self.describe(self.outputs(self.read(source), rows, device, shots, seed))
+        with self.command("predict", source, rows):
+            return self.describe(self.outputs(self.read(source), rows, device, shots, seed))

@@ -18,7 +18,7 @@ from twiqrnn.noise.contraction import contraction
 from twiqrnn.noise.factors import Chains, Factors, Link, transfer
 from twiqrnn_devices import cost
 from twiqrnn_devices.compiler import Compiler
-from twiqrnn_devices.program import Measurements, Program, lower
+from twiqrnn_devices.program import Program, lower
 from twiqrnn_devices.simulation import LineNoise
 from twiqrnn_devices.statistics import Readout
 
@@ -109,11 +109,6 @@ def _after_reset(noise: LineNoise, qubit: int) -> np.ndarray:
     return np.array([1, 0, 0, np.trace(noise.misreads[qubit]) - 1])
 
 
-def _measuring_time(compiler: Compiler, outputs: tuple[int, ...]) -> float:
-    parts = Measurements(outputs, outputs, outputs), Measurements((), (), ())
-    return cost.loads([Program(parts, len(compiler.layout), 0, 0)], compiler)[0].duration
-
-
 def _chains(step: Step, noise: LineNoise) -> tuple[Chains, dict, Compiler]:
     """The step's gates as compiled, and the cell's angle that each of their parameters is."""
     program, n_wires = two_steps(step, coin=False), step.plain.n_wires
@@ -145,7 +140,7 @@ def noisy_channel(step: Step, noise: LineNoise, coin: bool) -> Channel:
     _check_size(circuit)
     memory, outputs = range(circuit.n_memory), range(circuit.n_memory, step.plain.n_wires)
     chains, columns, compiler = _chains(step, noise)
-    seconds = _measuring_time(compiler, tuple(outputs))
+    seconds = cost.readout_seconds(compiler, tuple(outputs))
     for qubit in memory:
         chains.apply(_wait(noise, qubit, seconds), (qubit,))
     links, opened = chains.closed(), [None] * len(memory)

@@ -6,6 +6,7 @@ from twiqrnn.training.lbfgs import minimise
 from twiqrnn.training.methods import SPSA, Alternating, ParameterShift
 from twiqrnn.training.objective import Objective
 from twiqrnn.training.optimising import optimise
+from twiqrnn.training.pricing import TrainingQuote, estimate
 from twiqrnn.training.selection import Candidate, Choice, select
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "Fit",
     "Objective",
     "ParameterShift",
+    "TrainingQuote",
+    "estimate",
     "load_checkpoint",
     "minimise",
     "optimise",

@@ -120,6 +120,11 @@ class Journal:
         self._repeats.clear()
         self._repeats.update(saved.repeats)
 
+    @property
+    def resumed(self) -> bool:
+        """Whether the checkpoint holds any evaluation."""
+        return bool(self._body["points"])
+
     def _point(self) -> float:
         """One number that changes with any of the parameters that an optimiser moves."""
         flat = flatten(self._model.searched())

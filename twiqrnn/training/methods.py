@@ -61,6 +61,10 @@ class Method(Settings):
         """Improve the model in place without end, and yield each iteration's loss."""
         raise NotImplementedError
 
+    def evaluations_each(self, objective: Objective) -> int:
+        """The most evaluations that an iteration makes."""
+        raise NotImplementedError
+
 
 def _adam(flat: Flat, learning_rate: float) -> Callable[[np.ndarray], None]:
     """A function that takes one step of Adam with a gradient."""
@@ -111,6 +115,11 @@ class Alternating(Method):
                 step(self._gate_gradient(trainer, gate))
             yield loss
 
+    def evaluations_each(self, objective: Objective) -> int:
+        model = objective.model
+        cobyla = (model.theta.numel() + 1 + self.evaluations) * model.theta.requires_grad
+        return cobyla + 1 + self.gate_steps * bool(Flat(model.searched()[1:]))
+
     def _cobyla(
         self, trainer: Trainer, angles: Flat, counts: np.ndarray | None, radius: float
     ) -> None:
@@ -156,6 +165,9 @@ class SPSA(Method):
         flat = Flat(trainer.objective.model.searched())
         yield from self.descend(lambda: trainer.measure(trainer.draw())[0], flat, trainer.rng)
 
+    def evaluations_each(self, objective: Objective) -> int:
+        return 2
+
     def descend(
         self, loss: Callable[[], float], flat: Flat, rng: np.random.Generator
     ) -> Iterator[float]:
@@ -195,6 +207,9 @@ class ParameterShift(Method):
             loss, gradient = self._measure(trainer, flat)
             step(gradient)
             yield loss
+
+    def evaluations_each(self, objective: Objective) -> int:
+        return 1
 
     def _measure(self, trainer: Trainer, flat: Flat) -> tuple[float, np.ndarray]:
         counts = trainer.draw()

@@ -12,6 +12,7 @@ from twiqrnn.training.lbfgs import MAX_ITERATIONS, minimise
 from twiqrnn.training.methods import Method, Trainer
 from twiqrnn.training.objective import Objective
 from twiqrnn.training.patterns import config_of
+from twiqrnn.training.pricing import check_affordable
 
 
 def _task(objective: Objective, method: Method | None, seed: int) -> str:
@@ -60,6 +61,9 @@ def optimise(
 ) -> float:
     """Train the objective's model in place, and return the loss of one last evaluation.
 
+    On a device with a budget the whole run is priced first, as by ``estimate``, and one that would
+    pass the budget is refused before it starts.
+
     Args:
         objective: The model, the data, the loss and the device.
         method: ``Alternating()``, ``SPSA()`` or ``ParameterShift()``. The default is L-BFGS with
@@ -81,6 +85,8 @@ def optimise(
     task = "" if checkpoint is None else _task(objective, method, seed)
     repeats = None if checkpoint is None else _ledger_repeats(objective, task)
     with Journal(model, checkpoint, task, callback, repeats) as journal:
+        if method is not None and not journal.resumed:
+            check_affordable(objective, method, iterations, seed)
         trainer = Trainer(objective, journal, seed)
         if method is None:
             _lbfgs(objective, iterations, journal)

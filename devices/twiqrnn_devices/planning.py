@@ -1,0 +1,122 @@
+"""The jobs that a batch would be sent as, and their price. Nothing here submits one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from twiqrnn_devices import cost, limits
+from twiqrnn_devices.arrangement import Arrangement
+from twiqrnn_devices.budget import Budget
+from twiqrnn_devices.limits import Pub
+from twiqrnn_devices.program import Measurements
+from twiqrnn_devices.records import Job, shots_taken
+from twiqrnn_devices.targets import qubit_properties
+
+_DECOUPLED_GROWTH = 4  # The sampler adds at most two pulses and three delays to each wait.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The size and the price of a batch of circuits. Times are in seconds.
+
+    Attributes:
+        backend: The backend's name.
+        qubits: The backend's qubit for each wire; where circuits are packed, line after line.
+        circuits: How many circuits there are.
+        shots: The shots that would be sent, added up.
+        job_seconds: What IBM is expected to bill for each job that would be sent.
+        two_qubit_gates: In the circuit that has most, those inside ``if`` blocks included.
+        swaps: How many SWAPs routing added to the circuit that needed most.
+        duration: Of one shot of the longest circuit, with every ``if`` taken.
+        rep_delay: The pause after each shot.
+        t2: The shortest known T2 of the qubits that are never reset, or else of all.
+        lines: ``qubits``, as the lines that run side by side.
+        earlier: How many of its jobs were sent before. They are not priced again.
+        budget: The device's.
+    """
+
+    backend: str
+    qubits: tuple[int, ...]
+    circuits: int
+    shots: int
+    job_seconds: tuple[float, ...]
+    two_qubit_gates: int
+    swaps: int
+    duration: float
+    rep_delay: float
+    t2: float | None
+    lines: tuple[tuple[int, ...], ...]
+    earlier: int
+    budget: Budget
+
+    @property
+    def jobs(self) -> int:
+        """How many jobs would be sent."""
+        return len(self.job_seconds)
+
+    @property
+    def qpu_seconds(self) -> float:
+        """What IBM is expected to bill for them, with the overhead of each."""
+        return sum(self.job_seconds)
+
+    def check_budget(self) -> None:
+        """Raise :class:`BudgetError` if running the batch would."""
+        self.budget.check([(self.job_seconds, 1)])
+
+
+class Plan:
+    """The jobs for the shots that ``earlier`` ones do not cover, with every circuit checked.
+
+    Args:
+        arrangement: The batch, on a backend.
+        earlier: Its jobs that are done or on their way.
+        budget: If given, work past it is refused before its circuits are built.
+
+    Attributes:
+        jobs: For each job, its circuits with their shots.
+        seconds: For each job, the estimate.
+    """
+
+    def __init__(
+        self, arrangement: Arrangement, earlier: Sequence[Job] = (), budget: Budget | None = None
+    ) -> None:
+        self.arrangement, self.earlier, taken = arrangement, earlier, shots_taken(earlier)
+        self._left = [max(one.shots - taken[i], 0) for i, one in enumerate(arrangement.packed)]
+        self._loads = cost.loads(arrangement.packed, arrangement.compiler, arrangement.rep_delay)
+        self._split(budget)
+        growth = _DECOUPLED_GROWTH if arrangement.decoupling else 1
+        for index, circuit in enumerate(arrangement.circuits()):
+            limits.check_circuit(circuit, arrangement.compiler.target)
+            size = growth * limits.upload_size(circuit)
+            self._loads[index] = replace(self._loads[index], size=size)
+        self._split(budget)
+
+    def _split(self, budget: Budget | None) -> None:
+        self.jobs: list[list[Pub]] = limits.split_jobs(self._loads, self._left)
+        self.seconds = [limits.job_seconds(job, self._loads) for job in self.jobs]
+        if budget is not None:
+            budget.check([(self.seconds, 1)])
+
+    def estimate(self, budget: Budget) -> Estimate:
+        """The plan in figures."""
+        programs, compiler = self.arrangement.packed, self.arrangement.compiler
+        assert self.arrangement.seating is not None
+        groups = (g for one in programs for g in one.segments if isinstance(g, Measurements))
+        reset = {compiler.layout[qubit] for group in groups for qubit in group.resets}
+        kept = set(compiler.layout) - reset or reset
+        times = [qubit_properties(compiler.target, qubit).t2 for qubit in kept]
+        swaps = (sum(compiler.blocks[run.structure].swaps for run in p.runs()) for p in programs)
+        return Estimate(
+            backend=self.arrangement.seating.backend,
+            qubits=compiler.layout,
+            circuits=len(programs),
+            shots=sum(pub.shots for job in self.jobs for pub in job),
+            job_seconds=tuple(self.seconds),
+            two_qubit_gates=max(load.two_qubit_gates for load in self._loads),
+            swaps=max(swaps),
+            duration=max(load.duration for load in self._loads),
+            rep_delay=self.arrangement.rep_delay,
+            t2=min(filter(None, times), default=None),
+            lines=compiler.lines,
+            earlier=len(self.earlier),
+            budget=budget,
+        )
