@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+STOCK := .venv/pennylane-qiskit
+PYTEST := OMP_NUM_THREADS=1 PYTEST_ADDOPTS='-q --numprocesses auto --maxprocesses 4'
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: benchmark demo device-test docs reproduce test
+.PHONY: benchmark demo device-test docs reproduce stock-test test unit-test
 
 demo: .venv/.base
 	$(BIN)/twiqrnn fit twiqrnn/data/examples/sunspots.csv --out out/demo
@@ -15,12 +17,20 @@ reproduce: .venv/.baselines
 		$(BIN)/twiqrnn run configs/$$name.yaml --out out/$$name || exit; \
 	done
 
-test: docs
+test: unit-test device-test stock-test
+
+unit-test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+	$(PYTEST) $(BIN)/pytest
+
+# pennylane-qiskit pins an older Qiskit, so it is tested in an environment of its own.
+stock-test: $(STOCK)/.ready
+	$(PYTEST) $(STOCK)/bin/pytest -m "not hardware" tests/circuits tests/stored \
+		tests/devices/test_compilation.py tests/devices/test_dynamic_circuits.py \
+		tests/devices/test_fake_backends.py tests/devices/test_pennylane_qiskit.py
 
 benchmark: .venv/.bench
 	$(BIN)/python -m benchmarks
@@ -34,6 +44,13 @@ device-test: .venv/.dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(STOCK)/.ready: pyproject.toml constraints.txt | $(BIN)/python
+	$(PYTHON) -m venv $(STOCK)
+	grep -v ^qiskit constraints.txt > $(STOCK)/constraints.txt
+	$(STOCK)/bin/python -m pip install --quiet --constraint $(STOCK)/constraints.txt \
+		--editable ".[pennylane-qiskit]" hypothesis pytest pytest-xdist
+	touch $@
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .

@@ -25,6 +25,7 @@ def restart():
 @pytest.fixture
 def service(tmp_path, monkeypatch):
     """The stand-in as the account's service, with a new ledger, and with no waiting."""
+    pytest.importorskip("qiskit_ibm_runtime", minversion="0.50")
     from stand_in import serving
 
     from twiqrnn_devices import ibm, jobs, limits

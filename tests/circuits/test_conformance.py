@@ -146,7 +146,9 @@ def test_the_one_pass_method_agrees_with_local_mode_on_a_noisy_backend(small, se
 
 
 @pytest.mark.parametrize("source", ["coherent", "host"])
-@pytest.mark.parametrize("device", ["qiskit.aer", "default.qubit", "twiqrnn.aer"])
+@pytest.mark.parametrize(
+    "device", [pytest.param("qiskit.aer", marks=pytest.mark.stock), "default.qubit", "twiqrnn.aer"]
+)
 @pytest.mark.filterwarnings("ignore::pennylane.exceptions.PennyLaneDeprecationWarning")
 def test_the_unrolled_form(small, series, device, source):
     x, rate = series(4)

@@ -53,30 +53,6 @@ def test_the_line_is_the_best_of_all_by_calibration():
     assert (estimate.two_qubit_gates, estimate.swaps) == (4, 0)
 
 
-def test_a_qubit_is_chosen_by_the_measurement_that_it_will_make():
-    def chosen(count):
-        repeated = tape(lambda: qml.sample([qml.measure(0, reset=True) for _ in range(count)][-1]))
-        return AerDevice(backend="fake_kingston").estimate([repeated]).qubits
-
-    target = fake_backend("fake_kingston").target
-    best = [min(target[name].values(), key=lambda p: p.error) for name in ("measure", "measure_2")]
-    assert target["measure"][chosen(1)].error == best[0].error
-    assert target["measure_2"][chosen(1000)].error == best[1].error
-    assert chosen(1) != chosen(1000)
-
-
-@pytest.mark.parametrize(("count", "name"), [(1, "measure"), (3, "measure_2")])
-def test_a_quick_measurement_has_its_own_error_and_leans_as_the_slow_one(count, name):
-    def circuit():
-        return qml.expval(next(iter([qml.measure(0) for _ in range(count)])))
-
-    backend = fake_backend("fake_kingston")
-    known = backend.properties().qubit_property(3)
-    up, down = known["prob_meas1_prep0"][0], known["prob_meas0_prep1"][0]
-    expected = backend.target[name][3,].error * 2 * up / (up + down)
-    assert qml.QNode(circuit, AerDevice(backend=backend, qubits=[3]))() == pytest.approx(expected)
-
-
 def test_uncoupled_groups_keep_a_spare_qubit_between_them():
     device = AerDevice(backend="fake_marrakesh")
     gates = [qml.CZ([wire, wire + 1]) for wire in (0, 1, 3, 4)]

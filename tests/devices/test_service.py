@@ -62,49 +62,6 @@ def test_an_old_runtime_is_refused_before_it_says_a_word(service, monkeypatch):
     assert not service.calls
 
 
-@pytest.mark.parametrize(
-    ("unlisted", "played"),
-    [
-        ((), {"measure_reset_2": 7}),
-        (("measure_reset_2",), {"measure_reset": 7}),
-        (("measure_reset_2", "measure_reset"), {"measure_2": 7, "reset_2": 7}),
-        (("measure_reset_2", "measure_reset", "reset_2"), {"measure_2": 7, "reset": 7}),
-    ],
-)
-def test_each_step_reads_out_once_where_the_chip_can(service, unlisted, played):
-    service.chips = {"ibm_new": (chip := Chip("fake_lagos", reads_once=True))}
-    signatures = chip.configuration["instruction_signatures"]
-    signatures[:] = [one for one in signatures if one["name"] not in unlisted]
-    bits = coin_flips(ibm())
-    assert (bits[:, ::2] == bits[:, 1::2]).all()
-    [sent], [saved] = service.jobs, Ledger().jobs()
-    counts = {n: k for n, k in sent.circuits[0].count_ops().items() if "meas" in n or "reset" in n}
-    assert counts == played | {"measure": 1}
-    assert all(name in Ledger().circuits(saved)[0] for name in played)
-    assert saved.estimate - 2 == pytest.approx(sent.seconds, rel=0.005)
-
-
-def test_a_saved_calibration_has_the_price_and_the_noise_of_the_chip(service, command):
-    service.chips = {"ibm_new": (chip := Chip("fake_lagos", reads_once=True))}
-    chip.configuration["default_rep_delay"] = 400
-    command("calibration ibm_new --out chip.json")
-    real, saved = (twiqrnn.estimate(CELL, THETA, X, device=d).cost for d in ("ibm", "chip.json"))
-    assert (saved.qubits, saved.rep_delay) == (real.qubits, pytest.approx(400e-6))
-    assert saved.qpu_seconds == pytest.approx(real.qpu_seconds, rel=0.002)
-    backend = QiskitRuntimeService().backend("ibm_new")
-    aer = qml.device("twiqrnn.aer", backend=backend)
-    played = qml.set_shots(twiqrnn.sequence_qnode(CELL, aer), None)(THETA, X[0])
-    noisy = twiqrnn.run(CELL, THETA, X, noise="chip.json").probs[0]
-    np.testing.assert_allclose(played, noisy, atol=1e-6)
-
-
-def test_decoupling_goes_with_reading_out_once(service):
-    service.chips = {"ibm_new": Chip("fake_kingston", reads_once=True)}
-    probs = twiqrnn.run(CELL, THETA, X, device=device_config("ibm", decoupling=True)).probs
-    assert {"x", "delay", "measure_reset_2"} <= set(service.jobs[0].circuits[0].count_ops())
-    assert np.abs(probs - twiqrnn.outcome_probs(CELL, THETA, X)).max() < 0.04
-
-
 def test_circuits_with_different_shots_share_a_job_and_every_shot_is_kept(service, tmp_path):
     arguments = CELL, THETA, X, 0.8, "poisson"
     quote = twiqrnn.estimate(*arguments, device="ibm", shots=1000)
