@@ -249,12 +249,15 @@ def _exact(readouts: Sequence[Readout], arrangement: Arrangement) -> list[Any]:
     programs, lines = arrangement.programs, arrangement.compiler.lines
     passes = [OnePass(len(lines[0]), noise) for noise in arrangement.noises]
     found: list[list[list[np.ndarray]]] = [[] for _ in programs]
+    known: dict[tuple[int, int], list[np.ndarray]] = {}
     for row, circuit in zip(arrangement.seats, arrangement.circuits(), strict=True):
-        first = 0
-        for index, one_pass, part in zip(row, passes, split(circuit, lines), strict=False):
-            bits = map(readouts[index].bits_of, readouts[index].tape.measurements)
-            wanted = [[first + bit for bit in own] for own in bits]
-            found[index].append(one_pass.distributions(part, wanted))
+        first, parts = 0, split(circuit, lines)
+        for line, index in enumerate(row):
+            if (line, index) not in known:
+                bits = map(readouts[index].bits_of, readouts[index].tape.measurements)
+                wanted = [[first + bit for bit in own] for own in bits]
+                known[line, index] = passes[line].distributions(parts[line], wanted)
+            found[index].append(known[line, index])
             first += programs[index].n_bits
     return [
         readout.exact_results([np.mean(alike, 0) for alike in zip(*copies, strict=True)])

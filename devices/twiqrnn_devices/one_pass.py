@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import CircuitInstruction, Clbit
+from qiskit.circuit import CircuitInstruction, Clbit, Instruction
 from qiskit.circuit.classical import expr
-from qiskit.quantum_info import Kraus
+from qiskit.circuit.library import UnitaryGate
 from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveDensityMatrix, SaveProbabilities, SetDensityMatrix
 
@@ -25,7 +25,7 @@ MAX_QUBITS = 12
 MAX_BRANCHES = 64
 NEGLIGIBLE = 1e-14
 
-_DEPHASE = Kraus([np.diag([1.0, 0]), np.diag([0, 1.0])]).to_instruction()
+_DEPHASE = np.diag([1.0, 0, 0, 1])
 _LOGIC = {"LOGIC_AND": np.logical_and, "LOGIC_OR": np.logical_or, "BIT_XOR": np.logical_xor}
 
 Known = frozenset[tuple[Clbit, int]]
@@ -50,7 +50,8 @@ class OnePass:
             )
         self.n_qubits, self.noise = n_qubits, noise
         self.confusion = noise.misreads if noise else [np.eye(2)] * n_qubits
-        self.backend = AerSimulator(method="density_matrix")
+        # From six qubits on, it is quicker to let Aer merge neighbouring gates in pairs of qubits.
+        self.backend = AerSimulator(method="density_matrix", fusion_threshold=5, fusion_max_qubit=2)
         self.instructions = {*self.backend.configuration().basis_gates, "barrier"}
 
     def distributions(
@@ -64,10 +65,40 @@ class OnePass:
         return _Pass(self, circuit, [[clbits[i] for i in bits] for bits in statistics]).run()
 
 
+class _Builder:
+    """A circuit for Aer, in which a qubit's neighbouring gates and errors are one superoperator."""
+
+    def __init__(self, owner: OnePass) -> None:
+        self.owner, self.circuit = owner, QuantumCircuit(owner.n_qubits)
+        self._waiting: dict[int, np.ndarray] = {}
+
+    def channel(self, matrix: np.ndarray, qubit: int) -> None:
+        before = self._waiting.get(qubit)
+        self._waiting[qubit] = matrix if before is None else matrix.dot(before)
+
+    def add(self, step: CircuitInstruction, qubits: list[int]) -> None:
+        matrix, noise = step.matrix, self.owner.noise
+        if len(qubits) == 1 and matrix is not None:
+            turn = (matrix.conj()[:, None, :, None] * matrix[:, None]).reshape(4, 4)
+            error = noise and noise.superoperator(step.label or step.name, qubits[0])
+            self.channel(turn if error is None else error.dot(turn), qubits[0])
+        elif step.name in self.owner.instructions:
+            self.append(step.operation, qubits)
+        else:
+            self.append(UnitaryGate(matrix), qubits)
+
+    def append(self, operation: Instruction, qubits: Sequence[int]) -> None:
+        wires = self.circuit.qubits
+        for qubit in qubits:
+            if (matrix := self._waiting.pop(qubit, None)) is not None:
+                merged = Instruction("superop", 1, 0, [matrix])
+                self.circuit.append(CircuitInstruction(merged, [wires[qubit]]), copy=False)
+        self.circuit.append(operation, [wires[qubit] for qubit in qubits], copy=False)
+
+
 class _Pass:
     def __init__(self, owner: OnePass, circuit: QuantumCircuit, wanted: list[list[Clbit]]) -> None:
         self.owner, self.wanted = owner, wanted
-        self.blank = QuantumCircuit(owner.n_qubits)
         self.index = {qubit: index for index, qubit in enumerate(circuit.qubits)}
         self.items = list(self._grouped(circuit))
         self.totals = [np.zeros([2] * len(bits)) for bits in wanted]
@@ -138,43 +169,28 @@ class _Pass:
     def _circuit(
         self, known: dict[Clbit, int], rho: np.ndarray | None, first: int, last: int, save: bool
     ) -> QuantumCircuit:
-        circuit = self.blank.copy_empty_like()
-        qubits = circuit.qubits
-        place = {qubit: qubits[index] for qubit, index in self.index.items()}
+        built, every = _Builder(self.owner), range(self.owner.n_qubits)
         if rho is not None:
-            circuit.append(SetDensityMatrix((rho + rho.conj().T) / 2 / np.trace(rho).real), qubits)
-        measured: set[Any] = set()
+            built.append(SetDensityMatrix((rho + rho.conj().T) / 2 / np.trace(rho).real), every)
         for now, item in enumerate(self.items[first:last], first):
             if isinstance(item, _Group):
-                group = [qubits[index] for index in item.qubit_of.values()]
+                group = list(item.qubit_of.values())
                 if item.statistics and (rho is None or now > first):
-                    circuit.append(SaveProbabilities(len(group), str(now)), group[::-1], copy=False)
-                measured.update(group)
+                    built.append(SaveProbabilities(len(group), str(now)), group[::-1])
+                for qubit in group:
+                    built.channel(_DEPHASE, qubit)
                 continue
-            targets = [place[qubit] for qubit in item.qubits]
-            # Dephasing waits until the qubit is used again, and a reset makes it needless.
-            for qubit in measured.intersection(targets):
-                measured.remove(qubit)
-                if item.name != "reset":
-                    circuit.append(_DEPHASE, [qubit], copy=False)
+            targets = [self.index[qubit] for qubit in item.qubits]
             if not item.is_control_flow():
-                self._add(circuit, item, targets)
+                built.add(item, targets)
             elif _holds(_lifted(item.operation.condition), known):
                 body = item.operation.blocks[0]
                 inner = dict(zip(body.qubits, targets, strict=True))
                 for step in body.data:
-                    self._add(circuit, step, [inner[qubit] for qubit in step.qubits])
+                    built.add(step, [inner[qubit] for qubit in step.qubits])
         if save:
-            for qubit in measured.difference(group):
-                circuit.append(_DEPHASE, [qubit], copy=False)
-            circuit.append(SaveDensityMatrix(len(qubits)), qubits)
-        return circuit
-
-    def _add(self, circuit: QuantumCircuit, step: CircuitInstruction, qubits: list[Any]) -> None:
-        if step.name in self.owner.instructions:
-            circuit.append(step.replace(qubits=qubits), copy=False)
-        else:
-            circuit.unitary(step.matrix, qubits)
+            built.append(SaveDensityMatrix(len(every)), every)
+        return built.circuit
 
     def _record(self, group: _Group, known: dict[Clbit, int], probabilities: np.ndarray) -> None:
         read = probabilities.reshape([2] * len(group.qubit_of))

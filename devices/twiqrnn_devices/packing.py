@@ -33,26 +33,34 @@ def _together(loads: Sequence[Load]) -> Load:
     )
 
 
-def _seated(order: Sequence[int], loads: Sequence[Load], n_lines: int) -> Seats:
+def _fits(loads: Sequence[Load]) -> bool:
+    return (
+        sum(load.broadcasts for load in loads) <= limits.MAX_BROADCASTS
+        and sum(load.two_qubit_gates for load in loads) <= limits.MAX_TWO_QUBIT_GATES
+    )
+
+
+def _by_circuit(order: Sequence[int], loads: Sequence[Load], n_lines: int) -> Seats:
     """Fill one circuit after another, as far as the lines and IBM's limits allow."""
     seats: list[list[int]] = [[]]
     for index in order:
-        row = [loads[other] for other in (*seats[-1], index)]
-        if (
-            len(row) > n_lines
-            or sum(load.broadcasts for load in row) > limits.MAX_BROADCASTS
-            or sum(load.two_qubit_gates for load in row) > limits.MAX_TWO_QUBIT_GATES
-        ):
+        if len(seats[-1]) == n_lines or not _fits([loads[i] for i in (*seats[-1], index)]):
             seats.append([])
         seats[-1].append(index)
-    return tuple(map(_spread, seats))
+    return tuple(tuple(row[seat] for seat in _spread(row)) for row in seats)
 
 
-def _spread(row: list[int]) -> tuple[int, ...]:
-    """Deal the copies out back and forth, so that each program has better and worse lines."""
+def _by_line(order: Sequence[int], n_circuits: int) -> Seats:
+    """Fill one line after another, so that a line runs the same program in most circuits."""
+    rows = [order[first::n_circuits] for first in range(n_circuits)]
+    lines = _spread(rows[-1])  # The other rows may have one seat more, which stays last.
+    return tuple((*(row[seat] for seat in lines), *row[len(lines) :]) for row in rows)
+
+
+def _spread(row: Sequence[int]) -> list[int]:
+    """The seats in an order that goes back and forth, so each program has good and worse lines."""
     turns = [seat - row.index(index) for seat, index in enumerate(row)]
-    order = sorted(range(len(row)), key=lambda seat: (turns[seat], seat * (-1) ** turns[seat]))
-    return tuple(row[seat] for seat in order)
+    return sorted(range(len(row)), key=lambda seat: (turns[seat], seat * (-1) ** turns[seat]))
 
 
 def _shots(seats: Seats, shots: Sequence[int]) -> list[int]:
@@ -61,7 +69,10 @@ def _shots(seats: Seats, shots: Sequence[int]) -> list[int]:
 
 
 def choose_seats(loads: Sequence[Load], shots: Sequence[int], n_lines: int) -> Seats:
-    """The seating with the fewest copies whose QPU time is within ``SLACK`` of the least."""
+    """The simplest seating whose QPU time is within ``SLACK`` of the least.
+
+    That is the one with the fewest pairs of a program and a line, each of which a simulator runs.
+    """
     if not all(shots):  # Exact statistics are the limit of many shots, which fill every line.
         return tuple((index,) * n_lines for index in range(len(loads)))
     for load in loads:
@@ -70,12 +81,17 @@ def choose_seats(loads: Sequence[Load], shots: Sequence[int], n_lines: int) -> S
     order = sorted(range(len(loads)), key=lambda index: (-shots[index], -loads[index].duration))
     plans = []
     for copies in range(1, min(n_lines, -(-_ENOUGH * n_lines // len(loads))) + 1):
-        seats = _seated(np.repeat(order, copies).tolist(), loads, n_lines)
-        packed = [_together([loads[index] for index in row]) for row in seats]
-        jobs = limits.split_jobs(packed, _shots(seats, shots))
-        plans.append((sum(limits.job_seconds(job, packed) for job in jobs), seats))
+        repeated = np.repeat(order, copies).tolist()
+        filled = _by_circuit(repeated, loads, n_lines)
+        for seats in dict.fromkeys([filled, _by_line(repeated, len(filled))]):
+            rows = [[loads[index] for index in row] for row in seats]
+            if all(map(_fits, rows)):
+                packed = [*map(_together, rows)]
+                jobs = limits.split_jobs(packed, _shots(seats, shots))
+                plans.append((sum(limits.job_seconds(job, packed) for job in jobs), seats))
     least = min(seconds for seconds, _ in plans)
-    return next(seats for seconds, seats in plans if seconds <= SLACK * least)
+    good = (seats for seconds, seats in plans if seconds <= SLACK * least)
+    return min(good, key=lambda seats: len({pair for row in seats for pair in enumerate(row)}))
 
 
 def _moved(structure: Structure, qubits: int) -> Structure:

@@ -37,6 +37,7 @@ class LineNoise:
         self.target = restrict(target, qubits)
         self.waits = Waits(self.target, decoupling)
         self._errors: dict[tuple[str, tuple[int, ...]], QuantumError | None] = {}
+        self._matrices: dict[tuple[str, int], np.ndarray | None] = {}
         self._readouts = basic_device_readout_errors(target=self.target)
         self.misreads = [np.eye(2) for _ in qubits]
         for (qubit,), error in self._readouts:
@@ -47,6 +48,13 @@ class LineNoise:
         if (name, qubits) not in self._errors:
             self._errors[name, qubits] = self._build(name, qubits)
         return self._errors[name, qubits]
+
+    def superoperator(self, name: str, qubit: int) -> np.ndarray | None:
+        """A one-qubit ``error`` as a matrix that acts on the stacked columns of ρ."""
+        if (name, qubit) not in self._matrices:
+            error = self.error(name, (qubit,))
+            self._matrices[name, qubit] = None if error is None else error.to_quantumchannel().data
+        return self._matrices[name, qubit]
 
     def _build(self, name: str, qubits: tuple[int, ...]) -> QuantumError | None:
         """Aer takes a while over each error, so it is shown only the instruction that is wanted."""

@@ -90,6 +90,12 @@ def test_every_seating_keeps_to_ibms_limits_and_gives_all_the_shots(programs, n_
     assert all(sum(loads[i].broadcasts for i in row) <= limits.MAX_BROADCASTS for row in seats)
 
 
+def test_copies_in_several_circuits_keep_to_few_lines():
+    seats = choose_seats([Load(0.01)] * 4, [10**5] * 4, 6)
+    assert Counter(index for row in seats for index in row) == dict.fromkeys(range(4), 3)
+    assert len({pair for row in seats for pair in enumerate(row)}) == 8
+
+
 @pytest.mark.parametrize(("rate", "source"), [([1, 1, 0, 1, 0.5, 0.5], "coin"), (0.7, "host")])
 def test_packed_shots_come_back_to_their_own_sequences(rate, source):
     """Trajectories through the runtime's local mode, against one pass over the same lines."""
