@@ -8,6 +8,7 @@ from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from qiskit.providers import BackendV2
 
 from twiqrnn_devices.base import DynamicDevice
+from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.program import Program
 from twiqrnn_devices.targets import fake_backend
 
@@ -33,6 +34,8 @@ class AerDevice(DynamicDevice):
     ) -> None:
         super().__init__(wires, **options)
         self.backend = fake_backend(backend) if isinstance(backend, str) else backend
+        if backend is None and self.rep_delay is not None:
+            raise DynamicCircuitError("rep_delay is that of a backend, and this device has none")
 
     def backend_for(self, programs: Sequence[Program]) -> BackendV2 | None:
         return self.backend
