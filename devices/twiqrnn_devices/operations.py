@@ -12,7 +12,9 @@ from pennylane.ops import Conditional
 
 def gate_of(op: Operator) -> Operator:
     """The gate itself, whether or not it stands under ``qml.cond``."""
-    return op.base if isinstance(op, Conditional) else op
+    while isinstance(op, Conditional):
+        op = op.base
+    return op
 
 
 class Template:

@@ -3,27 +3,55 @@
 from dataclasses import replace
 
 import pennylane as qml
+from pennylane.allocation import Allocate
 from pennylane.devices import Device, ExecutionConfig, preprocess
+from pennylane.tape import QuantumScript
 
-from twiqrnn_devices import statistics
+from twiqrnn_devices import qnodes, statistics
+from twiqrnn_devices.bases import split_bases
+from twiqrnn_devices.broadcasting import split_batch
+from twiqrnn_devices.conditions import flatten_conditions
 from twiqrnn_devices.gradients import occurrence_shift
-from twiqrnn_devices.program import decomposition, is_native
+
+qnodes.register()
 
 
 def settled(config: ExecutionConfig) -> ExecutionConfig:
-    """A config that PennyLane has checked against ``capabilities.toml``, made the devices' own."""
+    """A config that PennyLane has checked, made the devices' own."""
     if config.gradient_method is qml.gradients.param_shift:
         return replace(config, gradient_method=occurrence_shift)
     return config
 
 
+@qml.transform
+def _place_allocated(tape: QuantumScript, device: Device | None) -> statistics.Batch:
+    if not any(type(op) is Allocate for op in tape.operations):
+        return statistics.unchanged(tape)
+    return preprocess.device_resolve_dynamic_wires(tape, None if device is None else device.wires)
+
+
+def opening(device: Device | None, config: ExecutionConfig | None) -> qml.CompilePipeline:
+    """The transforms after which a tape has plain conditions, named wires and no batch."""
+    steps = qml.CompilePipeline()
+    if config is not None and (mode := config.mcm_config.postselect_mode) not in (None, "hw-like"):
+        by_default = mode == "pad-invalid-samples" and "jax" in config.interface.value
+        if not by_default:
+            steps.add_transform(statistics.refuse_postselection, mode.value)
+    steps.add_transform(_place_allocated, device)
+    steps.add_transform(statistics.name_wires, device)
+    steps.add_transform(flatten_conditions)
+    steps.add_transform(split_batch)
+    return steps
+
+
 def pipeline(device: Device, config: ExecutionConfig | None) -> qml.CompilePipeline:
     """The transforms after which a tape has only native gates, and observables that commute."""
-    steps = qml.CompilePipeline()
+    from twiqrnn_devices.program import decomposition, is_native  # default.mixed needs no Qiskit.
+
+    steps = opening(device, config)
     if config is not None and config.mcm_config.mcm_method == "deferred":
         steps.add_transform(qml.defer_measurements, allow_postselect=False)
-    steps.add_transform(preprocess.validate_device_wires, device.wires, name=device.name)
-    steps.add_transform(qml.transforms.broadcast_expand)
+        steps.add_transform(preprocess.validate_device_wires, device.wires, name=device.name)
     steps.add_transform(
         preprocess.decompose,
         is_native,
@@ -32,5 +60,5 @@ def pipeline(device: Device, config: ExecutionConfig | None) -> qml.CompilePipel
         name=device.name,
     )
     steps.add_transform(preprocess.validate_measurements, name=device.name)
-    steps.add_transform(statistics.split_bases)
+    steps.add_transform(split_bases)
     return steps

@@ -13,6 +13,7 @@ from pennylane.devices.preprocess import decompose
 from pennylane.operation import Operator
 from pennylane.ops import Conditional, MidMeasure
 
+from twiqrnn_devices.conditions import flat
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
 from twiqrnn_devices.gate_set import NATIVE, SILENT
 from twiqrnn_devices.operations import Block, Template, gate_of
@@ -92,6 +93,8 @@ def digest(programs: Iterable[Program]) -> str:
 
 def is_native(op: Operator) -> bool:
     """Whether ``op`` goes to Qiskit as it is."""
+    if op.name in NATIVE:
+        return True
     op = gate_of(op)
     if isinstance(op, Block):
         return _angles_are_native(op.template)
@@ -119,7 +122,7 @@ def native(operations: Sequence[Operator], blocks: bool = True) -> list[Operator
     with qml.QueuingManager.stop_recording():
         tape = qml.tape.QuantumScript(operations)
         [tape], _ = decompose(tape, keep, skip_initial_state_prep=False, decomposer=decomposition)
-    return tape.operations
+    return flat(tape.operations)
 
 
 def lower(readout: Readout, qubit_of: dict[Any, int]) -> Program:
@@ -132,8 +135,10 @@ def lower(readout: Readout, qubit_of: dict[Any, int]) -> Program:
 
     def condition(value: qml.ops.MeasurementValue) -> Condition:
         if id(value) not in known:
-            bits = tuple(readout.bit[measurement] for measurement in value.measurements)
-            known[id(value)] = Condition(bits, truth_table(value).tobytes())
+            bits = [readout.bit[measurement] for measurement in value.measurements]
+            # PennyLane orders a value's bits by random names, which no digest may depend on.
+            table = truth_table(value).reshape([2] * len(bits)).transpose(np.argsort(bits))
+            known[id(value)] = Condition(tuple(sorted(bits)), table.tobytes())
         return known[id(value)]
 
     segments: list[Gates | Measurements] = []

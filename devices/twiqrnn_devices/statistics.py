@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
+from pennylane.devices import Device
+from pennylane.devices.preprocess import validate_device_wires
 from pennylane.measurements import (
     CountsMP,
     ExpectationMP,
@@ -35,15 +37,33 @@ def unchanged(tape: QuantumScript) -> Batch:
 
 
 @qml.transform
-def split_bases(tape: QuantumScript) -> Batch:
-    """One tape for each basis that the final measurements need."""
-    observables = [mp.obs for mp in tape.measurements if mp.obs is not None]
-    alone = len(tape.measurements) == 1 and not isinstance(tape.measurements[0], ExpectationMP)
-    if alone or not observables:
+def name_wires(tape: QuantumScript, device: Device | None) -> Batch:
+    """Give a measurement with no wires the device's, or else the tape's in PennyLane's order."""
+    if device is not None and device.wires:
+        return validate_device_wires(tape, device.wires, name=device.name)
+    snapshots = (op for op in tape.operations if type(op) is qml.Snapshot)
+    if all(mp.obs is not None or mp.wires for mp in tape.measurements) and all(
+        op.wires for op in snapshots
+    ):
         return unchanged(tape)
-    overlapping = any(getattr(obs, "has_overlapping_wires", False) for obs in observables)
-    words = overlapping and any(isinstance(obs, qml.ops.Prod) for obs in observables)
-    return qml.transforms.split_non_commuting(tape, "wires" if words else "default")
+    counted = all(set(wires) == set(range(len(wires))) for wires in (tape.op_wires, tape.wires))
+    return validate_device_wires(tape, Wires(sorted(tape.wires)) if counted else tape.wires)
+
+
+def postselects(tape: QuantumScript) -> bool:
+    """Whether some measurement keeps only one of its outcomes."""
+    return any(isinstance(op, MidMeasure) and op.postselect is not None for op in tape.operations)
+
+
+@qml.transform
+def refuse_postselection(tape: QuantumScript, mode: str) -> Batch:
+    """Stop a tape that would need ``mode``, which the devices do not have."""
+    if postselects(tape):
+        raise DynamicCircuitError(
+            f'postselect_mode="{mode}" is not supported: shots that fail postselection are '
+            'discarded, as on a chip. Use "hw-like", with more shots'
+        )
+    return unchanged(tape)
 
 
 def every_outcome(n_bits: int) -> np.ndarray:
@@ -71,12 +91,20 @@ def sources(mp: MeasurementProcess) -> list[MidMeasure]:
     return list(dict.fromkeys(m for value in _values(mp) for m in value.measurements))
 
 
+def deferred(tape: QuantumScript) -> list[MidMeasure]:
+    """The measurements that ``qml.defer_measurements`` took out and a statistic still reads."""
+    if any(isinstance(op, MidMeasure) for op in tape.operations):
+        return []
+    statistics = (mp for mp in tape.measurements if mp.mv is not None)
+    return list(dict.fromkeys(bit for mp in statistics for bit in sources(mp)))
+
+
 def from_probabilities(mp: MeasurementProcess, probabilities: Any) -> Any:
     """An exact statistic from the joint distribution of its :func:`sources`, or of its wires."""
     if mp.mv is None:
         if isinstance(mp, ProbabilityMP):
             return probabilities
-        table = np.real(mp.eigvals())
+        table = qml.math.real(mp.eigvals())
     else:
         bits = sources(mp)
         columns = dict(zip(bits, every_outcome(len(bits)).T, strict=True))
@@ -108,6 +136,7 @@ class Readout:
         with qml.QueuingManager.stop_recording():
             self._final = {wire: MidMeasure(Wires([wire]), meas_uid="final") for wire in wires}
             self.operations = [*tape.operations, *_rotations(final), *self._final.values()]
+        self.operations += deferred(tape)
         measured = [op for op in self.operations if isinstance(op, MidMeasure)]
         self.bit = {op: index for index, op in enumerate(measured)}
         self.postselected = {
@@ -166,6 +195,19 @@ def _rotations(measurements: Sequence[MeasurementProcess]) -> list[Operator]:
 def packed(results: list[Any]) -> Any:
     """A tape's result, from those of its measurements."""
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def unpacked(result: Any, tape: QuantumScript) -> list[Any]:
+    """The results of a tape's measurements, from the tape's own for one number of shots."""
+    return [result] if len(tape.measurements) == 1 else list(result)
+
+
+def for_each_shots(finish: Callable[[Any], Any], tape: QuantumScript) -> Callable[[Any], Any]:
+    """Postprocessing for one number of shots, made to take the tape's shot vector if it has one."""
+    if not tape.shots.has_partitioned_shots:
+        return finish
+    copies = range(tape.shots.num_copies)
+    return lambda results: tuple(finish([result[i] for result in results]) for i in copies)
 
 
 def _on_columns(mp: MeasurementProcess, values: np.ndarray) -> Any:

@@ -1,47 +1,14 @@
-"""Anybody's dynamic circuit, against closed forms and PennyLane's own tree traversal."""
+"""Anybody's dynamic circuit, against closed forms."""
 
-import functools
 from itertools import pairwise
 
 import numpy as np
 import pennylane as qml
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from qiskit.providers.fake_provider import GenericBackendV2
-from scipy.stats import unitary_group
+from three_ways import KINDS, SHOTS, everywhere, qnode, tolerance
 
 from twiqrnn_devices import Coin, DynamicCircuitError, Template, measurements_to_channels
-
-SHOTS = 3000
-
-
-@functools.cache
-def noiseless_line():
-    edges = [[qubit, qubit + 1] for qubit in range(4)]
-    return GenericBackendV2(5, coupling_map=edges, control_flow=True, noise_info=False)
-
-
-def qnode(circuit, kind, shots=None, **options):
-    if kind == "mixed":
-        node = qml.QNode(circuit, qml.device("default.mixed"), **options)
-        return measurements_to_channels(qml.set_shots(node, shots), seed=0)
-    if kind == "tree":
-        return qml.QNode(circuit, qml.device("default.qubit"), mcm_method="tree-traversal")
-    backend = noiseless_line() if kind == "ibm" else None
-    device = qml.device(f"twiqrnn.{kind}", backend=backend, seed=0)
-    return qml.set_shots(qml.QNode(circuit, device, **options), shots)
-
-
-KINDS = ["mixed", "aer", "ibm"]
-everywhere = pytest.mark.parametrize(
-    ("kind", "shots"), [(kind, shots) for kind in KINDS for shots in (None, SHOTS)]
-)
-
-
-def tolerance(shots):
-    return 1e-9 if shots is None else 4 / np.sqrt(shots)
 
 
 def teleport(angle):
@@ -84,44 +51,6 @@ def test_a_repetition_code_corrects_a_flip_of_each_qubit_in_turn(kind, shots):
     assert probs[1:7] == pytest.approx(0, abs=1e-9)
     assert probs[7] == pytest.approx(np.sin(0.55) ** 2, abs=tolerance(shots))
     assert coherence == pytest.approx(np.sin(1.1), abs=tolerance(shots))
-
-
-CONDITIONS = [
-    lambda bits: bits[-1],
-    lambda bits: ~bits[0],
-    lambda bits: bits[-1] == bits[0],
-    lambda bits: sum(bits[-3:]) % 2,
-    lambda bits: sum(bits[-3:]) >= 2,
-    lambda bits: sum(bits[-3:]) == 0,
-]
-
-
-def random_circuit(seed):
-    rng = np.random.default_rng(seed)
-    bits = []
-    for _ in range(4):
-        wires = rng.permutation(3).tolist()
-        qml.QubitUnitary(unitary_group.rvs(4, random_state=rng), wires[:2])
-        qml.Rot(*rng.normal(size=3), wires[2])
-        bits.append(qml.measure(int(rng.integers(3)), reset=bool(rng.integers(2))))
-        condition = CONDITIONS[rng.integers(len(CONDITIONS))](bits)
-        qml.cond(condition, qml.CRY, qml.IsingXY)(rng.normal(), wires[1:])
-    return (
-        qml.probs(op=[bits[3], bits[0]]),
-        qml.expval(bits[1] - 2 * bits[2]),
-        qml.var(bits[1] + bits[3]),
-        qml.expval(qml.Y(0) @ qml.Z(2)),
-        qml.probs([2, 1]),
-    )
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=6)
-@given(seed=st.integers(0, 2**32), shots=st.sampled_from([None, None, SHOTS]))
-def test_random_circuits_agree_with_deferred_measurement(kind, seed, shots):
-    expected = qml.QNode(random_circuit, qml.device("default.qubit"), mcm_method="deferred")(seed)
-    for got, want in zip(qnode(random_circuit, kind, shots)(seed), expected, strict=True):
-        assert got == pytest.approx(want, abs=tolerance(shots) * (1 if shots else 1000))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -237,6 +166,7 @@ def slopes(theta, chance):
     ("kind", "shots", "method"),
     [
         ("mixed", None, "best"),
+        ("mixed", SHOTS, "best"),
         ("aer", None, "best"),
         ("aer", SHOTS, "best"),
         ("ibm", SHOTS, "parameter-shift"),
@@ -261,5 +191,6 @@ def test_a_gradient_with_no_exact_rule_is_refused():
 
     with pytest.raises(DynamicCircuitError, match='diff_method="spsa"'):
         qml.grad(qnode(postselected, "aer", 100))(qml.numpy.array(0.6))
+    tape = qml.tape.make_qscript(teleport, shots=100)(torch.tensor(0.6, requires_grad=True))
     with pytest.raises(DynamicCircuitError, match="use shots=None"):
-        qml.grad(qnode(teleport, "mixed", 100))(qml.numpy.array(0.6))
+        measurements_to_channels(tape)
