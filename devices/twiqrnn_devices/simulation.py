@@ -135,6 +135,8 @@ def sample(
     """The circuit's bits, shape ``(shots, bits)``. Those that it does not measure are 0."""
     circuit, model = (circuit, None) if noise is None else noise.prepare(circuit)
     options = {"shots": shots, "memory": True, "seed_simulator": draw_seed(rng)}
+    # Aer drops the qubits that no measurement depends on, and then fails on an `if` that has one.
+    options["enable_truncation"] = not circuit.has_control_flow_op()
     words = run(simulator(model), [circuit], **options).results[0].data.memory
     return bits_of(BitArray.from_samples(words, circuit.num_clbits))
 

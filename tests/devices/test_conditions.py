@@ -167,3 +167,18 @@ def test_a_gate_and_an_observable_that_default_mixed_lacks_keep_their_gradient()
     time = torch.tensor(0.4, requires_grad=True)
     qnode(circuit, "mixed")(time).backward()
     assert float(time.grad) == pytest.approx(-np.sin(0.8))
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_condition_may_act_on_a_wire_that_nothing_reads(kind):
+    def circuit():
+        qml.Hadamard(0)
+        qml.RY(1.0, 2)
+        qml.CNOT([2, 1])
+        bit = qml.measure(1, reset=True)
+        qml.cond(bit, qml.RY)(0.3, 0)
+        qml.cond(~bit, qml.RX)(0.4, 2)
+        qml.cond(bit, qml.X)(1)
+        return qml.expval(qml.Z(1))
+
+    assert qnode(circuit, kind, SHOTS)() == pytest.approx(np.cos(1.0), abs=tolerance(SHOTS))
