@@ -29,7 +29,8 @@ unit-test: docs
 # pennylane-qiskit pins an older Qiskit, so it is tested in an environment of its own.
 stock-test: $(STOCK)/.ready
 	$(PYTEST) $(STOCK)/bin/pytest -m "not hardware" tests/circuits tests/stored \
-		tests/devices/test_compilation.py tests/devices/test_dynamic_circuits.py \
+		tests/devices/test_compilation.py tests/devices/test_conditions.py \
+		tests/devices/test_dynamic_circuits.py tests/devices/test_random_circuits.py \
 		tests/devices/test_fake_backends.py tests/devices/test_pennylane_qiskit.py
 
 benchmark: .venv/.bench
@@ -38,9 +39,12 @@ benchmark: .venv/.bench
 docs: .venv/.dev
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
+# Some of its tolerances are within shot noise at 20,000 shots.
 device-test: .venv/.dev
-	PATH=$(BIN):$$PATH pl-device-test --device twiqrnn.aer -q
-	PATH=$(BIN):$$PATH pl-device-test --device twiqrnn.aer --shots 20000 -q
+	for shots in None 100000; do \
+		PATH=$(BIN):$$PATH pl-device-test --device twiqrnn.aer --shots $$shots \
+			--device-kwargs seed=0 -q --disable-warnings -p no:cacheprovider || exit; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
