@@ -80,7 +80,7 @@ class _Builder:
         matrix, noise = step.matrix, self.owner.noise
         if len(qubits) == 1 and matrix is not None:
             turn = (matrix.conj()[:, None, :, None] * matrix[:, None]).reshape(4, 4)
-            error = noise and noise.superoperator(step.label or step.name, qubits[0])
+            error = noise.superoperator(step.label or step.name, qubits[0]) if noise else None
             self.channel(turn if error is None else error.dot(turn), qubits[0])
         elif step.name in self.owner.instructions:
             self.append(step.operation, qubits)
