@@ -251,12 +251,13 @@ def _exact(readouts: Sequence[Readout], arrangement: Arrangement) -> list[Any]:
     found: list[list[list[np.ndarray]]] = [[] for _ in programs]
     known: dict[tuple[int, int], list[np.ndarray]] = {}
     for row, circuit in zip(arrangement.seats, arrangement.circuits(), strict=True):
-        first, parts = 0, split(circuit, lines)
+        new = [lines[line] for line, index in enumerate(row) if (line, index) not in known]
+        first, parts = 0, iter(split(circuit, new))
         for line, index in enumerate(row):
             if (line, index) not in known:
                 bits = map(readouts[index].bits_of, readouts[index].tape.measurements)
                 wanted = [[first + bit for bit in own] for own in bits]
-                known[line, index] = passes[line].distributions(parts[line], wanted)
+                known[line, index] = passes[line].distributions(next(parts), wanted)
             found[index].append(known[line, index])
             first += programs[index].n_bits
     return [

@@ -19,7 +19,7 @@ from twiqrnn_devices.program import Condition, Gates, Measurements, Program, Str
 from twiqrnn_devices.readouts import FLIP
 from twiqrnn_devices.statistics import every_outcome
 from twiqrnn_devices.targets import readout, restrict
-from twiqrnn_devices.transpiling import optimiser, route
+from twiqrnn_devices.transpiling import optimiser, route, with_turns_merged
 
 REGISTER = "c"
 
@@ -82,7 +82,7 @@ class Compiler:
         used = sorted({native.find_bit(q).index for step in native.data for q in step.qubits})
         trimmed = QuantumCircuit(len(used))
         place = dict(zip([native.qubits[index] for index in used], trimmed.qubits, strict=True))
-        for step in native.data:
+        for step in with_turns_merged(native):
             trimmed.append(step.replace(qubits=[place[qubit] for qubit in step.qubits]))
         qubits = tuple(self.layout[index] for index in used)
         return Compiled(trimmed, qubits, tuple(p.index for p in trimmed.parameters), swaps)

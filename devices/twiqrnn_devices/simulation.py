@@ -87,7 +87,10 @@ line_noise = functools.lru_cache(maxsize=64)(LineNoise)
 
 
 def split(circuit: QuantumCircuit, lines: Lines) -> list[QuantumCircuit]:
-    """Each line's own circuit as Aer takes it, on qubits numbered from 0, with all of the bits."""
+    """Each line's own circuit as Aer takes it, on qubits numbered from 0, with all of the bits.
+
+    What acts on none of the ``lines`` is left out.
+    """
     special = not readouts.SAME_PULSE.keys().isdisjoint(circuit.count_ops())
     if [*map(list, lines)] == [list(range(circuit.num_qubits))] and not special:
         return [circuit]
@@ -97,17 +100,27 @@ def split(circuit: QuantumCircuit, lines: Lines) -> list[QuantumCircuit]:
         for part, line in zip(parts, lines, strict=True)
         for qubit, wire in zip(line, part.qubits, strict=True)
     }
+    placed: dict[tuple, tuple[QuantumCircuit, tuple] | None] = {}
     for step in circuit.data:
-        owners, wires = zip(*(homes[qubit] for qubit in step.qubits), strict=True)
-        if any(owner is not owners[0] for owner in owners):
-            raise DynamicCircuitError(f"a {step.name} joins two lines, which must be independent")
+        if (place := step.qubits) not in placed:
+            placed[place] = _home(place, homes, step.name)
+        if (home := placed[place]) is None:
+            continue
+        part, wires = home
         if step.name not in readouts.SAME_PULSE:
-            owners[0].append(step.replace(qubits=wires), copy=False)
+            part.append(step.replace(qubits=wires), copy=False)
             continue
         for name in readouts.standard(step.name):
             bits = step.clbits if name == "measure" else ()
-            owners[0].append(CircuitInstruction(_STANDARD[name], wires, bits), copy=False)
+            part.append(CircuitInstruction(_STANDARD[name], wires, bits), copy=False)
     return parts
+
+
+def _home(qubits: tuple, homes: dict, name: str) -> tuple[QuantumCircuit, tuple] | None:
+    owners, wires = zip(*(homes.get(qubit, (None, None)) for qubit in qubits), strict=True)
+    if any(owner is not owners[0] for owner in owners):
+        raise DynamicCircuitError(f"a {name} joins two lines, which must be independent")
+    return None if owners[0] is None else (owners[0], wires)
 
 
 def simulator(noise: NoiseModel | None = None) -> AerSimulator:

@@ -2,6 +2,8 @@
 
 import rustworkx
 from qiskit import QuantumCircuit
+from qiskit.circuit import CircuitInstruction, Qubit
+from qiskit.circuit.library import RZGate
 from qiskit.passmanager import ConditionalController, DoWhileController
 from qiskit.transpiler import CouplingMap, PassManager, Target, generate_preset_pass_manager, passes
 
@@ -45,6 +47,20 @@ def optimiser(target: Target | None) -> PassManager:
     merge = [passes.ConsolidateBlocks(**chip), passes.UnitarySynthesis(**chip)]
     manager.optimization = PassManager([*merge, *watch, until_fixed])
     return manager
+
+
+def with_turns_merged(circuit: QuantumCircuit) -> list[CircuitInstruction]:
+    """The instructions, with each RZ added to the one before it. Qiskit adds no open angles."""
+    steps: list[CircuitInstruction] = []
+    latest: dict[Qubit, int] = {}
+    for step in circuit.data:
+        before = latest.get(step.qubits[0]) if step.name == "rz" else None
+        if before is not None and steps[before].name == "rz":
+            steps[before] = step.replace(operation=RZGate(steps[before].params[0] + step.params[0]))
+        else:
+            latest |= dict.fromkeys(step.qubits, len(steps))
+            steps.append(step)
+    return steps
 
 
 def route(circuit: QuantumCircuit, target: Target) -> tuple[QuantumCircuit, int]:
