@@ -15,7 +15,6 @@ from qiskit.providers import BackendV2
 
 from twiqrnn_devices import cost, packing, preprocessing, states, targets
 from twiqrnn_devices.arrangement import Arrangement
-from twiqrnn_devices.budget import Budget
 from twiqrnn_devices.compiler import Compiler
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
 from twiqrnn_devices.lines import good_lines, place
@@ -157,7 +156,7 @@ class DynamicDevice(Device):
         """The ``estimate`` of these programs."""
         if (backend := self.backend_for(programs)) is None:
             raise DynamicCircuitError("an estimate needs a backend, such as fake_marrakesh")
-        return Plan(self.arrange(programs, backend, pinned)).estimate(Budget())
+        return Plan(self.arrange(programs, backend, pinned)).estimate()
 
     def expect(self, tapes: Sequence[QuantumScript]) -> Sequence[Any]:
         """The mean of what the tapes' shots would give, on the lines that they would run on."""

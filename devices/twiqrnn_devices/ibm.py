@@ -1,11 +1,11 @@
 """``qml.device("twiqrnn.ibm")``."""
 
-import functools
 import math
 import os
 import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from twiqrnn_devices.jobs import Follower, as_qasm, polls
 from twiqrnn_devices.ledger import Ledger
 from twiqrnn_devices.planning import Estimate, Plan
 from twiqrnn_devices.program import Program, digest
-from twiqrnn_devices.records import Job, Work, covers, gather, pack
+from twiqrnn_devices.records import Job, Work, covers, gather, pack, sound
 from twiqrnn_devices.runs import Run, command_hash
 from twiqrnn_devices.seating import Seating
 from twiqrnn_devices.service import LEAST_BUSY, Service
@@ -32,7 +32,7 @@ DEFAULT_BUDGET = 30.0
 BILL_SECONDS = 60.0  # How long to wait for pending bills, where the budget hangs on them.
 
 
-@functools.cache
+@cache
 def shared_run(ledger: Path | None, name: str | None, simulated: bool) -> Run:
     """Devices that share a ledger and a run's name share its budget and its count of repeats.
 
@@ -101,7 +101,7 @@ class IBMDevice(DynamicDevice):
         self.ledger = None if self.simulated and ledger is None else Ledger(ledger)
         self.run = shared_run(self.ledger and self.ledger.path, run, self.simulated)
 
-    @functools.cached_property
+    @cached_property
     def features(self) -> frozenset[str]:
         if self._fake is not None:
             return targets.features(self._fake.target)
@@ -115,18 +115,18 @@ class IBMDevice(DynamicDevice):
         return self.service.backend(self.backend_name, n_qubits, needs)
 
     def price(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Estimate:
-        key, earlier = self.run.key(self._request(digest(programs), pinned)), []
+        key, known = self.run.key(self._request(digest(programs), pinned)), []
         if self.ledger is not None and self.ledger.path.exists():
             with self.ledger.submitting():
-                earlier = self._earlier(key, pinned)
-        plan = Plan(self._arrange(programs, pinned, earlier), earlier)
-        return plan.estimate(self._budget(plan.seconds, key))
+                known = self._known(key, pinned)
+        arrangement = self._arrange(programs, pinned, sound(known))
+        return Plan(arrangement, known, partial(self._budget, key), refuse=False).estimate()
 
     def rehearse(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Arrangement:
         arrangement = super().rehearse(programs, pinned)
         if all(program.shots for program in programs):  # Exact statistics are no job.
             with self.run.evaluation(self._request(digest(programs), pinned)) as key:
-                plan = Plan(arrangement, budget=self._budget([], key))
+                plan = Plan(arrangement, (), partial(self._budget, key))
                 if math.isfinite(self.budget):
                     self.run.bills[key] = sum(plan.seconds)
         return arrangement
@@ -137,19 +137,19 @@ class IBMDevice(DynamicDevice):
         circuits = digest(programs)
         with self.run.evaluation(self._request(circuits, pinned)) as key:
             with self.ledger.submitting():
-                if jobs := self._earlier(key, pinned):
+                if jobs := sound(known := self._known(key, pinned)):
                     self.run.reuse(jobs[0])
                 if not covers(jobs):
                     arrangement = self._arrange(programs, pinned, jobs)
-                    work = self._work(key, circuits, arrangement, pinned)
-                    jobs += self._submit(work, arrangement, jobs)
+                    plan = Plan(arrangement, known, partial(self._budget, key))
+                    jobs += self._submit(self._work(key, circuits, arrangement, pinned), plan)
             self.run.charge(jobs := self._follower.wait(jobs, self.timeout))
             _check_finished(jobs)
             self.seating = Seating.of(jobs)
             bits = gather([(job, self.ledger.bits(job)) for job in jobs])
             return packing.unpack(programs, self.seating.seats, bits)
 
-    @functools.cached_property
+    @cached_property
     def _follower(self) -> Follower:
         assert self.ledger is not None
         return Follower(self.ledger, self.service)
@@ -162,23 +162,22 @@ class IBMDevice(DynamicDevice):
     def _command(self, pinned: Sequence[int] | None) -> str:
         return command_hash(self._request("", pinned), sorted(self.notes.items()))
 
-    def _earlier(self, key: str, pinned: Sequence[int] | None) -> list[Job]:
-        """The work's jobs that are done or on their way. Hold ``ledger.submitting()``."""
+    def _known(self, key: str, pinned: Sequence[int] | None) -> list[Job]:
+        """The work's jobs so far, unless no more may be sent. Hold ``ledger.submitting()``."""
         ledger = self._follower.ledger
         self._follower.recover(ledger.jobs(key))
         self.run.charge(known := ledger.jobs(key))
-        jobs = [job for job in known if not job.spoilt]
-        if not covers(jobs):
+        if not covers(sound(known)):
             ledger.check()
-        if not jobs and (command := self._command(pinned)):
+        if not sound(known) and not self.simulated and (command := self._command(pinned)):
+            self._follower.recover(self._still_open(command))
+            _check_none_open(self._still_open(command))
+        return known
 
-            def same_command() -> list[Job]:
-                own = (job for job in ledger.open_jobs() if job.work.run == self.run.name)
-                return [j for j in own if j.work.command in (command, None) and not self.simulated]
-
-            self._follower.recover(same_command())
-            _check_none_open(same_command())
-        return jobs
+    def _still_open(self, command: str) -> list[Job]:
+        """A job from a version 1 ledger may be any command's."""
+        own = (job for job in self._follower.ledger.open_jobs() if job.work.run == self.run.name)
+        return [job for job in own if job.work.command in (command, None)]
 
     def _arrange(
         self, programs: Sequence[Program], pinned: Sequence[int] | None, earlier: Sequence[Job]
@@ -189,16 +188,15 @@ class IBMDevice(DynamicDevice):
         backend = self._fake or self.service.backend(earlier[0].backend)
         return self.arrange(programs, backend, pinned, Seating.of(earlier))
 
-    def _budget(self, seconds: Sequence[float], key: str) -> Budget:
+    def _budget(self, key: str, seconds: Sequence[float]) -> Budget:
         """How the run stands before jobs with these estimates, with its bills brought up to date.
 
         A rehearsal that is repeated under the same ``key`` is free, as picking up jobs would be.
         """
         if key in self.run.bills:
             return Budget()
-        if self.ledger is not None and self.run.name is not None:
-            named = self.ledger.jobs(run=self.run.name)
-            self.run.charge(job for job in named if job.simulated == self.simulated)
+        if self.ledger is not None:
+            self.run.read(self.ledger, self.simulated)
         for _ in polls(min(BILL_SECONDS, self.timeout)):
             over = [job for job in self.run.unbilled.values() if not job.open]
             self.run.charge(over := [self._follower.account(job) for job in over])
@@ -227,15 +225,11 @@ class IBMDevice(DynamicDevice):
             command=self._command(pinned),
         )
 
-    def _submit(self, work: Work, arrangement: Arrangement, earlier: Sequence[Job]) -> list[Job]:
-        """Send the shots that ``earlier`` jobs do not cover, or refuse all of them."""
-        plan, seating, jobs = (
-            Plan(arrangement, earlier, Budget(self.budget)),
-            arrangement.seating,
-            [],
-        )
+    def _submit(self, work: Work, plan: Plan) -> list[Job]:
+        """Send the plan's jobs, or refuse all of them."""
+        arrangement, seating, jobs = plan.arrangement, plan.arrangement.seating, []
         assert seating is not None
-        caps = self._budget(plan.seconds, work.key).caps(plan.seconds, limits.MAX_SECONDS)
+        caps = plan.budget.caps(plan.seconds, limits.MAX_SECONDS)
         for pubs, estimate, cap in zip(plan.jobs, plan.seconds, caps, strict=True):
             programs = [arrangement.packed[pub.circuit] for pub in pubs]
             circuits = [*map(arrangement.compiler.circuit, programs)]
@@ -249,19 +243,19 @@ class IBMDevice(DynamicDevice):
                 calibration=seating.calibrations[0][0],
                 pubs=tuple((*pub, one.n_bits) for pub, one in zip(pubs, programs, strict=True)),
                 estimate=estimate,
+                stretch=plan.stretch,
                 cap=cap,
                 stale=not self.simulated,
             )
+            self.run.charge([job])  # It may arrive though the reply does not.
             if self.simulated:
                 bits = pack([arrangement.simulate(*pub, self.rng) for pub in pubs])
-                done = {"state": "done", "id": str(uuid.uuid4()), "billed": estimate}
-                job = self._follower.ledger.add(
-                    job.model_copy(update=done), as_qasm(circuits), bits
+                job = job.model_copy(
+                    update={"state": "done", "id": job.tag[-12:], "billed": estimate}
                 )
+                jobs.append(self._follower.ledger.add(job, as_qasm(circuits), bits))
             else:
-                job = self._follower.send(job, circuits, seating.chip)
-            self.run.charge([job])
-            jobs.append(job)
+                jobs.append(self._follower.send(job, circuits, seating.chip))
         return jobs
 
 

@@ -1,6 +1,6 @@
 """The jobs that a batch would be sent as, and their price. Nothing here submits one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from twiqrnn_devices import cost, limits
@@ -8,7 +8,7 @@ from twiqrnn_devices.arrangement import Arrangement
 from twiqrnn_devices.budget import Budget
 from twiqrnn_devices.limits import Pub
 from twiqrnn_devices.program import Measurements
-from twiqrnn_devices.records import Job, shots_taken
+from twiqrnn_devices.records import Job, shots_taken, sound
 from twiqrnn_devices.targets import qubit_properties
 
 _DECOUPLED_GROWTH = 4  # The sampler adds at most two pulses and three delays to each wait.
@@ -64,39 +64,51 @@ class Estimate:
 
 
 class Plan:
-    """The jobs for the shots that ``earlier`` ones do not cover, with every circuit checked.
+    """The jobs for the shots that earlier ones do not cover, with every circuit checked.
 
     Args:
         arrangement: The batch, on a backend.
-        earlier: Its jobs that are done or on their way.
-        budget: If given, work past it is refused before its circuits are built.
+        known: Its jobs so far. One that ran into its cap shows the estimates to be that much low.
+        budget_for: Gives the device's budget, for jobs with these estimates.
+        refuse: Whether to refuse work that is past the budget, before its circuits are built.
 
     Attributes:
         jobs: For each job, its circuits with their shots.
         seconds: For each job, the estimate.
+        budget: What ``budget_for`` gave.
+        stretch: The factor by which the estimates are above IBM's formula.
     """
 
     def __init__(
-        self, arrangement: Arrangement, earlier: Sequence[Job] = (), budget: Budget | None = None
+        self,
+        arrangement: Arrangement,
+        known: Sequence[Job] = (),
+        budget_for: Callable[[Sequence[float]], Budget] = lambda _: Budget(),
+        refuse: bool = True,
     ) -> None:
-        self.arrangement, self.earlier, taken = arrangement, earlier, shots_taken(earlier)
+        self.arrangement, self.earlier = arrangement, sound(known)
+        self.stretch = max([1.0, *(job.slowness for job in known)])
+        taken = shots_taken(self.earlier)
         self._left = [max(one.shots - taken[i], 0) for i, one in enumerate(arrangement.packed)]
         self._loads = cost.loads(arrangement.packed, arrangement.compiler, arrangement.rep_delay)
-        self._split(budget)
+        self._split()
+        self.budget = budget_for(self.seconds)
+        if refuse:
+            self.budget.check([(self.seconds, 1)])
         growth = _DECOUPLED_GROWTH if arrangement.decoupling else 1
         for index, circuit in enumerate(arrangement.circuits()):
             limits.check_circuit(circuit, arrangement.compiler.target)
             size = growth * limits.upload_size(circuit)
             self._loads[index] = replace(self._loads[index], size=size)
-        self._split(budget)
+        self._split()
+        if refuse:  # The sizes may have made more jobs.
+            self.budget.check([(self.seconds, 1)])
 
-    def _split(self, budget: Budget | None) -> None:
+    def _split(self) -> None:
         self.jobs: list[list[Pub]] = limits.split_jobs(self._loads, self._left)
-        self.seconds = [limits.job_seconds(job, self._loads) for job in self.jobs]
-        if budget is not None:
-            budget.check([(self.seconds, 1)])
+        self.seconds = [self.stretch * limits.job_seconds(job, self._loads) for job in self.jobs]
 
-    def estimate(self, budget: Budget) -> Estimate:
+    def estimate(self) -> Estimate:
         """The plan in figures."""
         programs, compiler = self.arrangement.packed, self.arrangement.compiler
         assert self.arrangement.seating is not None
@@ -118,5 +130,5 @@ class Plan:
             t2=min(filter(None, times), default=None),
             lines=compiler.lines,
             earlier=len(self.earlier),
-            budget=budget,
+            budget=self.budget,
         )

@@ -54,6 +54,7 @@ class Job(Record):
         calibration: That of its qubits, from when it ran unless it is ``stale``.
         pubs: For each circuit in the job: its index in the work, its shots and its bits.
         estimate: Expected QPU seconds.
+        stretch: The factor by which that was raised, after an earlier job ran into its cap.
         cap: The QPU seconds after which the service was to stop it.
         stale: Whether ``calibration`` is still to be replaced by that of the time when it ran.
         billed: QPU seconds, once the service has made the bill final.
@@ -70,6 +71,7 @@ class Job(Record):
     calibration: dict[str, Any]
     pubs: tuple[tuple[pydantic.NonNegativeInt, pydantic.PositiveInt, pydantic.PositiveInt], ...]
     estimate: float
+    stretch: float = 1.0
     cap: int | None = None
     state: Literal["submitting", "submitted", "done", "failed", "cancelled"] = "submitting"
     id: str | None = None
@@ -86,6 +88,12 @@ class Job(Record):
     @property
     def spoilt(self) -> bool:
         return self.state in ("failed", "cancelled")
+
+    @property
+    def slowness(self) -> float:
+        """How many times longer than IBM's formula says the work is known to take, at least."""
+        overran = "longer than maximum execution time" in (self.error or "")  # The runtime's words.
+        return self.stretch * (self.cap or 0) / self.estimate if overran else self.stretch
 
     @property
     def cost(self) -> float:
@@ -124,6 +132,11 @@ def pack(bits: Sequence[np.ndarray]) -> bytes:
 
 def checksum(packed: bytes) -> str:
     return hashlib.sha256(packed).hexdigest()
+
+
+def sound(jobs: Iterable[Job]) -> list[Job]:
+    """Those that are done or on their way."""
+    return [job for job in jobs if not job.spoilt]
 
 
 def shots_taken(jobs: Iterable[Job]) -> Counter[int]:

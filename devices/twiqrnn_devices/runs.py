@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from twiqrnn_devices.budget import Budget
+from twiqrnn_devices.ledger import Ledger
 from twiqrnn_devices.records import Job
 
 
@@ -108,6 +109,14 @@ class Run:
             else:
                 self.unbilled.pop(job.tag, None)
                 self.bills[job.tag] = job.cost
+
+    def read(self, ledger: Ledger, simulated: bool) -> None:
+        """Catch up with what other processes have learnt of its jobs, or sent under its name."""
+        jobs = [] if self.name is None else ledger.jobs(run=self.name)
+        for work in {job.work.key for job in self.unbilled.values()}:
+            jobs += ledger.jobs(work)
+        self.unbilled.clear()
+        self.charge(job for job in jobs if job.simulated == simulated)
 
     def budget(self, limit: float) -> Budget:
         """How the run stands against ``limit``."""

@@ -11,7 +11,7 @@ from programs import coin_flips, ibm
 import twiqrnn
 from twiqrnn.circuits.config import device_config
 from twiqrnn.training import SPSA, Alternating, Objective, ParameterShift, estimate, optimise
-from twiqrnn_devices import BudgetError, JobFailed, JobsPending, Ledger, limits
+from twiqrnn_devices import BudgetError, JobFailed, JobsPending, Ledger, ServiceError, limits
 from twiqrnn_devices.budget import Budget
 from twiqrnn_devices.service import final_bill
 
@@ -50,6 +50,36 @@ def test_a_job_far_over_its_estimate_is_stopped_within_the_budget(service):
     with pytest.raises(BudgetError, match=r"of which 6\.0 are spent"):
         coin_flips(ibm(budget=6))
     assert [job.billed for job in service.jobs] == [6]
+
+
+def test_a_job_that_ran_into_its_cap_is_sent_again_only_with_a_higher_one(service, restart):
+    service.slowness = 2000  # It takes 56 s, and is estimated at 2.
+    with pytest.raises(JobFailed):
+        coin_flips(ibm(budget=20))
+    restart()
+    with pytest.raises(BudgetError, match=r"about 11\.0 QPU seconds"):
+        coin_flips(ibm(budget=20))
+    with pytest.raises(JobFailed):
+        coin_flips(ibm(budget=200))
+    coin_flips(ibm(budget=200))
+    assert [job.cap for job in service.jobs] == pytest.approx([11, 38, 119], abs=2)
+
+
+def test_a_job_holds_its_cap_from_before_the_reply_until_any_process_has_its_bill(service, command):
+    submit, service.held = service.submit, 1
+
+    def hang_up(**request):
+        submit(**request)
+        raise ConnectionError
+
+    service.submit = hang_up
+    with pytest.raises(ServiceError):
+        coin_flips(ibm(budget=12))
+    service.submit = submit
+    with pytest.raises(BudgetError, match="11 are held"):
+        coin_flips(ibm(budget=12), shots=99)
+    command("jobs cancel --all")
+    coin_flips(ibm(budget=12), shots=99)
 
 
 @pytest.mark.parametrize("time_field", [True, False])
