@@ -52,6 +52,13 @@ class Budget:
     def left(self) -> float:
         return self.limit - self.spent - self.held
 
+    def verdict(self, works: Repeated) -> str:
+        """How the works stand against the budget, as the end of a sentence."""
+        if math.isinf(self.limit):
+            return ""
+        left = f", of which {self.left:.1f} are left" * (self.left < self.limit)
+        return f"; {'within' if self.allows(works) else 'OVER'} the budget of {self.limit:g}{left}"
+
     def allows(self, works: Repeated) -> bool:
         return needed(works) <= max(self.left, 0)
 
@@ -66,6 +73,8 @@ class Budget:
             f"{what} takes about {seconds:,.1f} QPU seconds, or {needed(works):,} with its margin, "
             f"and the budget is {self.limit:g}{', of which ' * bool(used)}{' and '.join(used)}. "
             f"It was not submitted: raise the budget, or ask for fewer {fewer}"
+            + "; or wait for those jobs, and run `twiqrnn jobs --refresh`"
+            * bool(self.held)
         )
 
     def caps(self, estimates: Sequence[float], most: int) -> list[int]:

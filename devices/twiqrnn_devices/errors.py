@@ -26,7 +26,7 @@ class JobsPending(DynamicCircuitError):
 
 
 class EarlierJobOpen(DynamicCircuitError):
-    """The same command sent other circuits, whose job is still open. Nothing was sent."""
+    """The same command sent other circuits, whose results are not used yet. Nothing was sent."""
 
 
 class DamagedShots(DynamicCircuitError):

@@ -1,5 +1,6 @@
 """``qml.device("twiqrnn.ibm")``."""
 
+import logging
 import math
 import os
 import uuid
@@ -24,7 +25,7 @@ from twiqrnn_devices.ledger import Ledger
 from twiqrnn_devices.planning import Estimate, Plan
 from twiqrnn_devices.program import Program, digest
 from twiqrnn_devices.records import Job, Work, covers, gather, pack, sound
-from twiqrnn_devices.runs import Run, command_hash
+from twiqrnn_devices.runs import Run, command_hash, noted_rows
 from twiqrnn_devices.seating import Seating
 from twiqrnn_devices.service import LEAST_BUSY, Service
 
@@ -147,6 +148,8 @@ class IBMDevice(DynamicDevice):
             _check_finished(jobs)
             self.seating = Seating.of(jobs)
             bits = gather([(job, self.ledger.bits(job)) for job in jobs])
+            for job in (job for job in jobs if job.unread):
+                self.ledger.update(job, unread=False)
             return packing.unpack(programs, self.seating.seats, bits)
 
     @cached_property
@@ -170,14 +173,20 @@ class IBMDevice(DynamicDevice):
         if not covers(sound(known)):
             ledger.check()
         if not sound(known) and not self.simulated and (command := self._command(pinned)):
-            self._follower.recover(self._still_open(command))
-            _check_none_open(self._still_open(command))
+            self._follower.recover(self._outstanding())
+            others = self._outstanding()
+            # A job from a version 1 ledger may be any command's.
+            _check_none_left([job for job in others if job.work.command in (command, None)])
+            if others:
+                logging.getLogger(__name__).warning(
+                    "This is new work, and would be paid for beside %s, whose results have not "
+                    "been used yet.",
+                    _named(others),
+                )
         return known
 
-    def _still_open(self, command: str) -> list[Job]:
-        """A job from a version 1 ledger may be any command's."""
-        own = (job for job in self._follower.ledger.open_jobs() if job.work.run == self.run.name)
-        return [job for job in own if job.work.command in (command, None)]
+    def _outstanding(self) -> list[Job]:
+        return [job for job in self._follower.ledger.outstanding() if job.work.run == self.run.name]
 
     def _arrange(
         self, programs: Sequence[Program], pinned: Sequence[int] | None, earlier: Sequence[Job]
@@ -223,6 +232,7 @@ class IBMDevice(DynamicDevice):
             rep_delay=self.rep_delay,
             wanted=wanted,
             command=self._command(pinned),
+            rows=noted_rows(),
         )
 
     def _submit(self, work: Work, plan: Plan) -> list[Job]:
@@ -246,6 +256,7 @@ class IBMDevice(DynamicDevice):
                 stretch=plan.stretch,
                 cap=cap,
                 stale=not self.simulated,
+                unread=not self.simulated,
             )
             self.run.charge([job])  # It may arrive though the reply does not.
             if self.simulated:
@@ -259,15 +270,21 @@ class IBMDevice(DynamicDevice):
         return jobs
 
 
-def _check_none_open(jobs: Sequence[Job]) -> None:
+def _named(jobs: Sequence[Job]) -> str:
+    return f"job{'s' * (len(jobs) > 1)} {', '.join(str(job.id) for job in jobs)}"
+
+
+def _check_none_left(jobs: Sequence[Job]) -> None:
     if jobs:
-        ids = " ".join(str(job.id) for job in jobs)
+        first = jobs[0]
+        rows = first.work.rows and f", or if rows were only added, ask for --rows {first.work.rows}"
         raise EarlierJobOpen(
-            f"job {ids}, sent to {jobs[0].backend} on "
-            f"{jobs[0].created.astimezone():%Y-%m-%d at %H:%M}, is still open, and the data or the "
-            "model has changed since. Nothing was sent. To collect it, give them as they were; "
-            f"`--rows` can leave out new rows. To give it up, run `twiqrnn jobs cancel {ids}`. To "
-            "pay for both, give this run a new name with `--run`"
+            f"the same request sent {_named(jobs)} to {first.backend} on "
+            f"{first.created.astimezone():%Y-%m-%d at %H:%M}, and its results have not been used. "
+            "The data or the model has changed since, so nothing was sent. To collect them, give "
+            f"both as they were{rows or ''}. To give them up, run `twiqrnn jobs cancel "
+            f"{first.work.key[:10]}`. To pay for both, give this run a new name: --run, or the "
+            "device's setting `run`"
         )
 
 

@@ -100,7 +100,7 @@ class Follower:
     def settle(self) -> None:
         """Recover every job in the ledger whose submission was cut off."""
         with self.ledger.submitting():
-            self.recover(self.ledger.open_jobs())
+            self.recover(self.ledger.outstanding())
 
     def _find(self, job: Job) -> Any:
         if self._handles.get(job.tag) is None:
@@ -184,15 +184,13 @@ class Follower:
         return jobs
 
     def cancel(self, job: Job) -> Job:
-        """Stop a submitted job. One that has finished meanwhile is collected instead."""
-        if job.state != "submitted":
-            return job
-        handle = self._find(job)
-        if handle is None:
-            lost = {"state": "cancelled", "error": "unknown to the service", "billed": job.cost}
-            return self.ledger.update(job, None, **lost)
-        self._stop(handle)
-        return self.refresh(job)
+        """Give a job up. One that has finished meanwhile is collected, so its shots are kept."""
+        if job.state == "submitted":
+            if (handle := self._find(job)) is None:
+                lost = {"state": "cancelled", "error": "unknown to the service", "billed": job.cost}
+                return self.ledger.update(job, None, **lost)
+            self._stop(handle)
+        return self.ledger.update(self.refresh(job), unread=False)
 
 
 def _age(job: Job) -> float:

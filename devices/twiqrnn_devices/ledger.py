@@ -137,9 +137,10 @@ class Ledger:
         where = "WHERE work = :work OR run = :run" if work or run else ""
         return self._jobs(f"{where} ORDER BY rowid", {"work": work, "run": run})
 
-    def open_jobs(self) -> list[Job]:
-        """The jobs that were not over when they were last asked about, oldest first."""
-        return [job for job in self._jobs("WHERE bits IS NULL ORDER BY rowid") if job.open]
+    def outstanding(self) -> list[Job]:
+        """The jobs that are open or have unused shots, oldest first."""
+        found = self._jobs("WHERE bits IS NULL OR json_extract(job, '$.unread') ORDER BY rowid")
+        return [job for job in found if job.outstanding]
 
     def latest(self, count: int) -> list[Job]:
         """The last ``count`` jobs, newest first."""

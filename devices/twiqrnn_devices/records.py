@@ -31,6 +31,7 @@ class Work(Record):
         rep_delay: The pause between shots, if one was asked for.
         wanted: The shots that it wants of each circuit. Version 1 never took more, and lacks this.
         command: The ``runs.command_hash`` that sent it. Version 1 does not say.
+        rows: The rows of that command's data, as ``START:STOP``, if it said.
     """
 
     key: str
@@ -44,6 +45,7 @@ class Work(Record):
     rep_delay: float | None = None
     wanted: tuple[pydantic.PositiveInt, ...] = ()
     command: str | None = None
+    rows: str | None = None
 
 
 class Job(Record):
@@ -57,6 +59,7 @@ class Job(Record):
         stretch: The factor by which that was raised, after an earlier job ran into its cap.
         cap: The QPU seconds after which the service was to stop it.
         stale: Whether ``calibration`` is still to be replaced by that of the time when it ran.
+        unread: Whether its shots are still to be handed to the caller, or given up.
         billed: QPU seconds, once the service has made the bill final.
         resource_units: The same bill in IBM's unit of account.
         checksum: The SHA-256 of its packed shots.
@@ -76,6 +79,7 @@ class Job(Record):
     state: Literal["submitting", "submitted", "done", "failed", "cancelled"] = "submitting"
     id: str | None = None
     stale: bool = False
+    unread: bool = False
     billed: float | None = None
     resource_units: float | None = None
     error: str | None = None
@@ -84,6 +88,11 @@ class Job(Record):
     @property
     def open(self) -> bool:
         return self.state in ("submitting", "submitted")
+
+    @property
+    def outstanding(self) -> bool:
+        """Whether it is open, or has shots that nobody has used yet."""
+        return self.open or (self.unread and self.state == "done")
 
     @property
     def spoilt(self) -> bool:

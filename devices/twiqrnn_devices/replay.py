@@ -50,7 +50,8 @@ class ReplayDevice(DynamicDevice):
         if len(matches) <= self.run.number(wanted):
             raise DynamicCircuitError(
                 f"{self.path} holds no {'more ' if matches else ''}shots of these circuits: a "
-                "replay needs the model, data, rows, shots and seed of the original run"
+                "replay needs the model, data, rows, shots and seed of the original run, and "
+                "an export of all its jobs"
             )
         with self.run.evaluation(wanted):
             work = matches[self.run.number(wanted)]

@@ -19,6 +19,7 @@ class _Command:
     words: str
     repeats: Counter[tuple["Run", str]] = field(default_factory=Counter)
     told: bool = False
+    rows: str | None = None
 
 
 _command: ContextVar[_Command | None] = ContextVar("command", default=None)
@@ -29,7 +30,7 @@ def command(*words: object) -> Iterator[None]:
     """Treat the block as a command in a process of its own, however often this process runs it.
 
     Its requests are numbered from zero, so a repeat meets the same jobs again. And it sends
-    nothing new while a job that the same ``words`` sent is still open, as after its data has
+    nothing new while a job that the same ``words`` sent is outstanding, as after its data has
     changed. Inside another command, the block is part of that one.
     """
     token = _command.set(_command.get() or _Command(repr(words)))
@@ -43,6 +44,16 @@ def command_hash(*settings: object) -> str:
     """What identifies the command that is running, with a device's ``settings``; or nothing."""
     running = _command.get()
     return "" if running is None else _hash(running.words, settings)
+
+
+def note_rows(rows: str) -> None:
+    """Keep with the running command's jobs which rows they are for, to tell whoever left them."""
+    if running := _command.get():
+        running.rows = rows
+
+
+def noted_rows() -> str | None:
+    return getattr(_command.get(), "rows", None)
 
 
 def _hash(*parts: object) -> str:

@@ -129,24 +129,38 @@ def grow(tmp_path):
 
 
 def test_a_command_stops_while_its_job_for_older_data_is_open(
-    command, custom, service, restart, tmp_path
+    command, custom, service, restart, tmp_path, caplog
 ):
     options, service.held = "model.json wave.csv --device ibm --shots 10 --rows", 9
     command(f"predict {options} 70: --out p.csv --no-wait")
     grow(tmp_path)
     restart()
-    assert "job job000, sent to" in command(f"predict {options} 70: --out p.csv --no-wait", 1)
-    assert "job job000, sent to" in command(f"estimate {options} 70:", 1)
-    service.finish()  # The results have still not been seen.
-    assert "job job000, sent to" in command(f"predict {options} 70: --out p.csv", 1)
+    assert "--rows 70:80" in command(f"predict {options} 70: --out p.csv --no-wait", 1)
+    assert "sent job job000" in command(f"estimate {options} 70:", 1)
+    service.finish()
+    assert "done, not used yet" in command("jobs --refresh")
+    assert "sent job job000" in command(f"predict {options} 70: --out p.csv", 1)
     assert len(service.jobs) == 1
     for other in ("60:70", "70: --run second", "70: --shots 11"):
         restart()
         assert "not finished" in command(f"predict {options} {other} --out q.csv --no-wait")
+    assert "paid for beside job job000" in caplog.text
     assert "1 sent before will be picked up" in command(f"estimate {options} 70:80 --budget 0")
     command(f"predict {options} 70:80 --out p.csv")
     assert len(service.jobs) == 4
     assert "not finished" in command(f"predict {options} 70: --out p.csv --no-wait")
+
+
+def test_unused_results_can_be_given_up_and_are_still_kept(command, custom, service, tmp_path):
+    line, service.held = "predict model.json wave.csv --device ibm --shots 10 --out p.csv", 1
+    assert "p.csv was not written" in command(f"{line} --no-wait")
+    service.finish()
+    command("jobs --refresh")
+    grow(tmp_path)
+    command(re.search("`twiqrnn (jobs cancel .*)`.", command(line, 1).split(" To pay")[0])[1])
+    command(line)
+    command(f"{line} --rows 0:80")
+    assert len(service.jobs) == 2
 
 
 def test_predict_in_one_process_reuses_its_shots_and_run_does_not(custom, service, wave, tmp_path):

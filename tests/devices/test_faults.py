@@ -32,8 +32,9 @@ def failing_once(service, route, error=ConnectionError):
     setattr(service, route, failing)
 
 
-# Each of two jobs is written, sent and given its id; then come its shots, bill and calibration.
-@pytest.mark.parametrize("moment", range(24))
+# Each of two jobs is written, sent and given its id; then come its shots, its bill and its
+# calibration; then it is marked as used.
+@pytest.mark.parametrize("moment", range(28))
 def test_a_kill_at_any_moment_loses_nothing(moment, processes, service, two_jobs, tmp_path):
     child = processes.Process(target=run_in_two_jobs, args=(service.environment, tmp_path, moment))
     child.start()

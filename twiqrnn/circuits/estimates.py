@@ -1,6 +1,5 @@
 """What a run would cost on a chip, before anything is submitted."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,13 +43,8 @@ class Quote:
         cost, count = self.cost, self.applications
         each = cost.duration / count
         against = f", {each / cost.t2:.1%} of the shortest T2, {_time(cost.t2)}" if cost.t2 else ""
-        works, budget = [(cost.job_seconds, 1)], ""
-        if cost.jobs:
-            budget = f", or {needed(works):,} with the margin"
-        if cost.jobs and math.isfinite(self.budget):
-            fits = "within" if cost.budget.allows(works) else "OVER"
-            used = f", of which {cost.budget.left:.1f} are left" * (cost.budget.left < self.budget)
-            budget += f"; {fits} the budget of {self.budget:g}{used}"
+        works = [(cost.job_seconds, 1)]
+        budget = f", or {needed(works):,} with the margin{cost.budget.verdict(works)}"
         lines, copies = len(cost.lines), len(self.seating.copies()[0])
         where = f"qubits {', '.join(map(str, cost.lines[0]))}"
         share = f", {cost.two_qubit_gates / count:.4g} an application"
@@ -64,14 +58,14 @@ class Quote:
             "Gate bit": self.source,
             "Circuits": f"{cost.circuits:,}, the longest with {count:,} applications of the cell",
             "Shots": f"{cost.shots:,} in all"
-            + f", each of which reads {copies} copies" * (copies > 1),
+            + f", each of which reads {copies} copies" * (copies > 1 and cost.shots > 0),
             "Two-qubit gates": f"{cost.two_qubit_gates:,} in the longest circuit{share}; "
             f"{cost.swaps:,} SWAPs",
             "Duration": f"{_time(cost.duration)} a shot, then a pause of {_time(cost.rep_delay)}; "
             f"{_time(each)} an application{against}",
             "Jobs": f"{cost.jobs:,}, with {cost.jobs * JOB_OVERHEAD:g} s of overhead"
             + f"; {cost.earlier:,} sent before will be picked up" * bool(cost.earlier),
-            "QPU seconds": f"{cost.qpu_seconds:,.1f}{budget}",
+            "QPU seconds": f"{cost.qpu_seconds:,.1f}" + budget * bool(cost.jobs),
         }
 
     def __repr__(self) -> str:

@@ -48,7 +48,7 @@ def adapt(
                 predictor, dataset, rows, config, None, seed, iterations
             )
     except JobsPending as pending:
-        print(pending)
+        print(f"{pending}.\n\n{out} was not written.")
         return
     adapted.save(out)
     print(f"{report}\n\nWrote {out}.")

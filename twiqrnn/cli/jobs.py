@@ -47,6 +47,12 @@ def _follower(ledger: "Ledger") -> "Follower":
     return follower
 
 
+def _seconds(job: "Job") -> str:
+    if job.billed is not None:
+        return f"{job.cost:.1f}"
+    return f"~{job.estimate:.1f}" + f", cap {job.cap}" * bool(job.cap)
+
+
 def _show(listed: Sequence["Job"]) -> None:
     header = ["work", "run", "job", "backend", "sent", "shots", "QPU s", "RU", "state"]
     rows = [
@@ -57,9 +63,11 @@ def _show(listed: Sequence["Job"]) -> None:
             job.backend,
             f"{job.created.astimezone():%Y-%m-%d %H:%M}",
             f"{sum(shots for _, shots, _ in job.pubs):,}",
-            f"~{job.estimate:.1f}" if job.billed is None else f"{job.cost:.1f}",
+            _seconds(job),
             "-" if job.resource_units is None else f"{job.resource_units:.4g}",
-            f"{job.state}: {job.error}" if job.error else job.state,
+            f"{job.state}: {job.error}"
+            if job.error
+            else job.state + ", not used yet" * (job.outstanding and not job.open),
         ]
         for job in listed
     ]
@@ -105,15 +113,16 @@ def cancel(
     every: Annotated[bool, Option("--all", help="Cancel every open job.")] = False,
     ledger: LedgerFile = None,
 ) -> None:
-    """Cancel open jobs. One that has finished meanwhile is collected instead."""
+    """Cancel open jobs. One that has finished keeps its shots, and stops no other command."""
     from twiqrnn.errors import InputError
 
     if bool(names) == every:
         raise InputError("name the runs, works or jobs to cancel, or pass --all")
     book = _ledger(context, ledger)
     follower = _follower(book)
-    if open_jobs := [job for job in (book.select(names) if names else book.jobs()) if job.open]:
-        _show([follower.cancel(job) for job in open_jobs])
+    chosen = book.select(names) if names else book.jobs()
+    if outstanding := [job for job in chosen if job.outstanding]:
+        _show([follower.cancel(job) for job in outstanding])
     else:
         print("None of these jobs is open.")
 

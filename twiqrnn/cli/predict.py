@@ -77,4 +77,4 @@ def predict(
         with same_jobs("predict", model, data, rows):
             predict_file(model, data, out, setup, settings, rows=rows, seed=seed, ahead=ahead)
     except JobsPending as pending:
-        print(pending)
+        print(f"{pending}.\n\n{out} was not written.")

@@ -148,8 +148,8 @@ def adapt(
         (y - t.offset[:, None]) / gain for y, t, gain in zip(known, traces, gains, strict=True)
     ]
     weights = [own * trace.gain**2 for own, trace in zip(wanted, traces, strict=True)]
-    windows = predictor.windows(data, traces, chosen, device, shots)
     with predictor.command("adapt", source, rows):
+        windows = predictor.windows(data, traces, chosen, device, shots)
         found = adapt_network(windows, targets, weights, iterations, seed)
     facts = {
         "Rows": f"{chosen.sum():,}, run {found.runs} time{'s' * (found.runs > 1)}",

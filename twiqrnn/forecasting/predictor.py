@@ -20,7 +20,7 @@ from twiqrnn.forecasting.report import Prediction
 from twiqrnn.forecasting.trace import Trace, simulable
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.request import MAX_SHOTS
-from twiqrnn_devices.runs import command
+from twiqrnn_devices.runs import command, note_rows
 
 T = TypeVar("T", bound=Trace)
 
@@ -176,6 +176,9 @@ class Predictor(Generic[T]):
         self, data: Dataset, traces: Sequence[T], chosen: np.ndarray, device: Any, shots: int | None
     ) -> Windows:
         """What ``predict`` asks of a device for the ``chosen`` rows."""
+        first, last = np.flatnonzero(chosen)[[0, -1]]
+        if chosen[first:last].all():
+            note_rows(f"{first}:{last + 1}")
         wanted = self.wanted(data, chosen)
         steps = {k: np.flatnonzero(own) for k, own in enumerate(wanted) if own.any()}
         spans = {k: range(own[0], own[-1] + 1) for k, own in steps.items()}

@@ -51,14 +51,14 @@ class TrainingQuote:
 
     @property
     def budget_needed(self) -> int:
-        """The least budget with which ``optimise`` starts."""
+        """What must be left of the budget for ``optimise`` to start."""
         return needed(self.works)
 
     def __repr__(self) -> str:
         return (
             f"{self.evaluations + 1:,} evaluations in {self.jobs:,} jobs on "
-            f"{self.each[0].backend}: about {self.qpu_seconds:,.1f} QPU seconds. It needs a budget "
-            f"of {self.budget_needed:,}."
+            f"{self.each[0].backend}: about {self.qpu_seconds:,.1f} QPU seconds, or "
+            f"{self.budget_needed:,} with the margins{self.each[0].budget.verdict(self.works)}."
         )
 
 
