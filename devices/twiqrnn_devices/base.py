@@ -127,8 +127,7 @@ class DynamicDevice(Device):
         exact = [index for index, program in enumerate(programs) if not program.shots]
         if exact:
             chosen = [programs[index] for index in exact]
-            arrangement = self._without_shots([readouts[i] for i in exact], chosen, pinned)
-            values = _exact([readouts[index] for index in exact], arrangement)
+            values = self._without_shots([readouts[index] for index in exact], chosen, pinned)
             results.update(zip(exact, values, strict=True))
         sampled = [i for i, program in enumerate(programs) if program.shots and program.n_bits]
         bits = self.sample([programs[index] for index in sampled], pinned) if sampled else []
@@ -161,8 +160,7 @@ class DynamicDevice(Device):
     def expect(self, tapes: Sequence[QuantumScript]) -> Sequence[Any]:
         """The mean of what the tapes' shots would give, on the lines that they would run on."""
         tapes, finish = self.preprocess_transforms()(tapes)
-        readouts, programs, pinned = self._lower(tapes)
-        return finish(_exact(readouts, self._without_shots(readouts, programs, pinned)))
+        return finish(self._without_shots(*self._lower(tapes)))
 
     def rehearse(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Arrangement:
         """Arrange programs that are about to be simulated."""
@@ -179,7 +177,7 @@ class DynamicDevice(Device):
                 f"{backend.name} does not list {' or '.join(lacking)}, so it cannot run "
                 f"{' or '.join(_FEATURE_WORDS[name] for name in lacking)}: choose another backend"
             )
-        flips = "reset" in needs and not any("reset" in name for name in target)
+        flips = "reset" in needs and not targets.lists_reset(target)
         if self.decoupling and ("if_else" in needs or flips):
             raise LimitError(
                 "IBM cannot combine dynamical decoupling with an `if`: turn decoupling off, or "
@@ -236,11 +234,11 @@ class DynamicDevice(Device):
 
     def _without_shots(
         self, readouts: Sequence[Readout], programs: Sequence[Program], pinned: list[int] | None
-    ) -> Arrangement:
+    ) -> list[Any]:
         if not self.simulated or any(readout.postselected for readout in readouts):
             what = "postselection" if self.simulated else "hardware"
             raise DynamicCircuitError(f"{what} needs shots: use qml.set_shots")
-        return self.rehearse(programs, pinned)
+        return _exact(readouts, self.rehearse(programs, pinned))
 
 
 def _exact(readouts: Sequence[Readout], arrangement: Arrangement) -> list[Any]:

@@ -7,14 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
-from qiskit.circuit import CircuitInstruction, IfElseOp, Measure, ParameterVector, Reset
+from qiskit.circuit import CircuitInstruction, IfElseOp, ParameterVector
 from qiskit.circuit.classical import expr
-from qiskit.transpiler import (
-    PassManager,
-    Target,
-)
+from qiskit.transpiler import PassManager, Target
 
-from twiqrnn_devices.gate_set import append_gate
+from twiqrnn_devices.gate_set import STANDARD, append_gate
 from twiqrnn_devices.program import Condition, Gates, Measurements, Program, Structure
 from twiqrnn_devices.readouts import FLIP
 from twiqrnn_devices.statistics import every_outcome
@@ -22,8 +19,6 @@ from twiqrnn_devices.targets import readout, restrict
 from twiqrnn_devices.transpiling import optimiser, route, with_turns_merged
 
 REGISTER = "c"
-
-_IDEAL = {"measure": Measure(), "reset": Reset()}
 
 
 @dataclass(frozen=True)
@@ -160,7 +155,7 @@ class Compiler:
                 self._play(circuit, resets[0], qubit, [])
 
     def _play(self, circuit: QuantumCircuit, name: str, qubit: int, bits: list) -> None:
-        operation = _IDEAL[name] if self.target is None else self.target.operation_from_name(name)
+        operation = STANDARD[name] if self.target is None else self.target.operation_from_name(name)
         circuit.append(CircuitInstruction(operation, [circuit.qubits[qubit]], bits), copy=False)
 
 

@@ -22,7 +22,9 @@ _QISKIT_NAMES = {
     "SWAP": "swap",
     "CSWAP": "cswap",
 }
-_STANDARD = get_standard_gate_name_mapping()
+
+STANDARD = get_standard_gate_name_mapping()
+"""Qiskit's own instructions by name, ``measure`` and ``reset`` among them."""
 
 SILENT = frozenset({"Identity", "GlobalPhase", "Adjoint(GlobalPhase)"})
 """No measurement can tell that these were applied."""
@@ -41,4 +43,4 @@ def append_gate(
     elif name.endswith(("GlobalPhase", "GlobalPhase)")):
         circuit.global_phase += float(values[0]) * (1 if name.startswith("Adjoint") else -1)
     elif name != "Identity":
-        circuit.append(_STANDARD[_QISKIT_NAMES[name]].base_class(*values), qubits)
+        circuit.append(STANDARD[_QISKIT_NAMES[name]].base_class(*values), qubits)

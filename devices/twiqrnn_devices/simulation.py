@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit, QuantumRegister
-from qiskit.circuit import CircuitInstruction, Measure, Reset
+from qiskit.circuit import CircuitInstruction
 from qiskit.primitives import BitArray
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
@@ -16,12 +16,11 @@ from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_reado
 
 from twiqrnn_devices import readouts
 from twiqrnn_devices.errors import DynamicCircuitError
+from twiqrnn_devices.gate_set import STANDARD
 from twiqrnn_devices.targets import restrict
 from twiqrnn_devices.waits import Waits
 
 Lines = Sequence[Sequence[int]]
-
-_STANDARD = {"measure": Measure(), "reset": Reset()}
 
 
 class LineNoise:
@@ -112,7 +111,7 @@ def split(circuit: QuantumCircuit, lines: Lines) -> list[QuantumCircuit]:
             continue
         for name in readouts.standard(step.name):
             bits = step.clbits if name == "measure" else ()
-            part.append(CircuitInstruction(_STANDARD[name], wires, bits), copy=False)
+            part.append(CircuitInstruction(STANDARD[name], wires, bits), copy=False)
     return parts
 
 

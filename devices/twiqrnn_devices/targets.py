@@ -37,10 +37,14 @@ def fake_backend(name: str) -> BackendV2:
     return types[name]()
 
 
+def lists_reset(target: Target) -> bool:
+    """Whether the chip has an instruction that resets, of any kind."""
+    return any("reset" in name for name in target)
+
+
 def features(target: Target) -> frozenset[str]:
     """Which of ``if_else`` and ``reset`` a circuit may use; a reset can be a conditional flip."""
-    resets = any("reset" in name for name in target)
-    return FEATURES if "if_else" in target else frozenset({"reset"} if resets else ())
+    return FEATURES if "if_else" in target else frozenset({"reset"} if lists_reset(target) else ())
 
 
 def readout(target: Target, qubit: int, reset: bool) -> tuple[str, ...]:

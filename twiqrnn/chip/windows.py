@@ -28,7 +28,7 @@ def on_chip(device: Any) -> bool:
 
 def on_hardware(device: Any) -> bool:
     """Whether ``device`` names one that counts its QPU seconds against a budget."""
-    return on_chip(device) and device_config(device).device.startswith(("ibm", "fake_"))
+    return on_chip(device) and device_config(device).is_ibm
 
 
 def whole_chip(device: Any, network: QRNN) -> Any:

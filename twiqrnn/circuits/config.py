@@ -80,6 +80,11 @@ class DeviceConfig(Settings):
             return str(self.calibration)
         return self.backend or ("least_busy" if self.device == "ibm" else None)
 
+    @property
+    def is_ibm(self) -> bool:
+        """Whether the device is IBM's, real or rehearsed, and so counts its QPU seconds."""
+        return self.device.startswith(("ibm", "fake_"))
+
     def files(self) -> list[Path]:
         """The files that the device reads or keeps shots in, which no output may replace."""
         from twiqrnn_devices.ledger import Ledger

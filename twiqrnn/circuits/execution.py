@@ -92,7 +92,8 @@ def _combine(batch: Batch, readings: Sequence[Reading], records: bool) -> Result
     places = [task.row * n_patterns + number for task in batch.tasks for number in task.shots]
     tallies = torch.cat([reading.tallies for reading in readings])[np.argsort(places)]
     tallies = tallies.reshape(rows, n_patterns, steps, -1)
-    _check_read(batch, to_numpy(used := tallies.sum((1, 3))))
+    used = tallies.sum((1, 3))
+    _check_read(batch, to_numpy(used))
     kept = [reading.records for reading in readings if reading.records is not None]
     return Result(
         tallies.sum(1) / used[..., None],

@@ -53,6 +53,12 @@ def _seconds(job: "Job") -> str:
     return f"~{job.estimate:.1f}" + f", cap {job.cap}" * bool(job.cap)
 
 
+def _state(job: "Job") -> str:
+    if job.error:
+        return f"{job.state}: {job.error}"
+    return job.state + ", not used yet" * (job.outstanding and not job.open)
+
+
 def _show(listed: Sequence["Job"]) -> None:
     header = ["work", "run", "job", "backend", "sent", "shots", "QPU s", "RU", "state"]
     rows = [
@@ -65,9 +71,7 @@ def _show(listed: Sequence["Job"]) -> None:
             f"{sum(shots for _, shots, _ in job.pubs):,}",
             _seconds(job),
             "-" if job.resource_units is None else f"{job.resource_units:.4g}",
-            f"{job.state}: {job.error}"
-            if job.error
-            else job.state + ", not used yet" * (job.outstanding and not job.open),
+            _state(job),
         ]
         for job in listed
     ]

@@ -26,7 +26,7 @@ def _task(objective: Objective, method: Method | None, seed: int) -> str:
 def _ledger_repeats(objective: Objective, task: str) -> Counter[str] | None:
     """On IBM, name the run so that its budget outlives the process; return its repeats."""
     config, device = config_of(objective.options), objective.options.get("device")
-    if config is not None and config.device.startswith(("ibm", "fake_")):
+    if config is not None and config.is_ibm:
         from twiqrnn.circuits.devices import open_device
 
         config = config.model_copy(update={"run": config.run or f"training-{task[:12]}"})

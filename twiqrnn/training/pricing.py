@@ -104,7 +104,7 @@ def check_affordable(objective: Objective, method: Method, iterations: int, seed
     config, device = config_of(objective.options), objective.options.get("device")
     if config is not None:
         shots = config.shots_or(objective.options.get("shots"))
-        if not (shots and config.device.startswith(("ibm", "fake_"))):
+        if not (shots and config.is_ibm):
             return
         from twiqrnn.circuits.devices import open_device
 
