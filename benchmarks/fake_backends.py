@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.timing import print_table, show_time
 from twiqrnn.data import load_example
-from twiqrnn_devices.targets import fake_backend_types
+from twiqrnn_devices.compiling.targets import fake_backend_types
 
 
 def command(line, folder):

@@ -13,8 +13,8 @@ import torch
 
 import twiqrnn
 from benchmarks.timing import best_time, print_table, show_time
+from twiqrnn.backends.noise import contraction, profile
 from twiqrnn.circuits.config import device_config
-from twiqrnn.noise import contraction, profile
 
 BACKENDS = ("fake_marrakesh", "fake_torino")
 STEPS, SHOTS = 200, 4000

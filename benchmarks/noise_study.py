@@ -25,8 +25,9 @@ from twiqrnn.circuits.sequence import sequence_qnode
 from twiqrnn.data import load_example
 from twiqrnn.forecasting import Forecaster, fit, hardware
 from twiqrnn.training import train
-from twiqrnn_devices import AerDevice, fake_backend, limits
-from twiqrnn_devices.targets import USUAL_REP_DELAY
+from twiqrnn_devices import AerDevice, fake_backend
+from twiqrnn_devices.compiling import limits
+from twiqrnn_devices.compiling.targets import USUAL_REP_DELAY
 
 SEEDS = range(3)
 HOME, AWAY, SHOTS = "fake_marrakesh", "fake_torino", 4000

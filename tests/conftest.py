@@ -15,7 +15,7 @@ def restart():
     """Call it to forget all that a killed process would. Each test starts so."""
 
     def forget():
-        if devices := sys.modules.get("twiqrnn_devices.ibm"):
+        if devices := sys.modules.get("twiqrnn_devices.devices.ibm"):
             devices.shared_run.cache_clear()
 
     forget()
@@ -46,7 +46,9 @@ def service(tmp_path, monkeypatch):
     pytest.importorskip("qiskit_ibm_runtime", minversion="0.50")
     from stand_in import serving
 
-    from twiqrnn_devices import ibm, jobs, limits
+    from twiqrnn_devices.compiling import limits
+    from twiqrnn_devices.devices import ibm
+    from twiqrnn_devices.service import jobs
 
     monkeypatch.setattr(ibm, "BILL_SECONDS", 0)
     monkeypatch.setattr(jobs, "SETTLE_SECONDS", 0)

@@ -1,3 +1,8 @@
+from .backends.noise.profile import Noise as Noise
+from .backends.result import Result as Result
+from .backends.result import State as State
+from .backends.running import outcome_probs as outcome_probs
+from .backends.running import run as run
 from .cells import Cell as Cell
 from .cells import IsingCell as IsingCell
 from .cells import LineCell as LineCell
@@ -17,11 +22,6 @@ from .models.head import shot_variance as shot_variance
 from .models.head import solve_head as solve_head
 from .models.qrnn import QRNN as QRNN
 from .models.sqrnn import SQRNN as SQRNN
-from .noise.profile import Noise as Noise
-from .result import Result as Result
-from .result import State as State
-from .running import outcome_probs as outcome_probs
-from .running import run as run
 from .training.fitting import train as train
 
 __version__: str

@@ -10,7 +10,8 @@ from qiskit.transpiler import CouplingMap, Target
 
 import twiqrnn
 from twiqrnn.circuits.config import DeviceConfig, device_config
-from twiqrnn_devices import BudgetError, IBMDevice, check_circuit, fake_backend, limits
+from twiqrnn_devices import BudgetError, IBMDevice, check_circuit, fake_backend
+from twiqrnn_devices.compiling import limits
 
 FILES = sorted((Path(__file__).parents[2] / "configs" / "devices").glob("*.yaml"))
 

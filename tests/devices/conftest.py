@@ -1,6 +1,6 @@
 import pytest
 
-from twiqrnn_devices import limits
+from twiqrnn_devices.compiling import limits
 
 
 @pytest.fixture

@@ -5,8 +5,10 @@ import signal
 
 import pennylane as qml
 
-from twiqrnn_devices import Ledger, jobs, limits
-from twiqrnn_devices.service import Service
+from twiqrnn_devices import Ledger
+from twiqrnn_devices.compiling import limits
+from twiqrnn_devices.service import jobs
+from twiqrnn_devices.service.account import Service
 
 
 def ibm(**options):

@@ -11,9 +11,10 @@ from programs import coin_flips, ibm
 import twiqrnn
 from twiqrnn.circuits.config import device_config
 from twiqrnn.training import SPSA, Alternating, Objective, ParameterShift, estimate, optimise
-from twiqrnn_devices import BudgetError, JobFailed, JobsPending, Ledger, ServiceError, limits
+from twiqrnn_devices import BudgetError, JobFailed, JobsPending, Ledger, ServiceError
 from twiqrnn_devices.budget import Budget
-from twiqrnn_devices.service import final_bill
+from twiqrnn_devices.compiling import limits
+from twiqrnn_devices.service.account import final_bill
 
 CELL = twiqrnn.LineCell(1, 1, 1)
 X = np.linspace(-0.9, 0.9, 4)[None, :, None]
@@ -106,7 +107,7 @@ def test_a_failed_job_whose_bill_is_pending_is_not_free(service):
 
 
 def test_a_pending_bill_is_waited_for_where_the_budget_hangs_on_it(service, monkeypatch):
-    monkeypatch.setattr("twiqrnn_devices.ibm.BILL_SECONDS", 60)
+    monkeypatch.setattr("twiqrnn_devices.devices.ibm.BILL_SECONDS", 60)
     service.pending_reads = 4
     for _ in range(3):
         coin_flips(ibm(budget=8))

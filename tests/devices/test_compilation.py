@@ -23,7 +23,7 @@ from twiqrnn_devices import (
     fake_backend,
     limits,
 )
-from twiqrnn_devices.compiler import Compiler
+from twiqrnn_devices.compiling.compiler import Compiler
 
 
 def tape(circuit, shots=100):

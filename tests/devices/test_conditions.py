@@ -7,8 +7,8 @@ import torch
 from three_ways import KINDS, SHOTS, each_kind, everywhere, qnode, tolerance
 
 from twiqrnn_devices import DynamicCircuitError
-from twiqrnn_devices.program import digest, lower
-from twiqrnn_devices.statistics import Readout
+from twiqrnn_devices.tapes.program import digest, lower
+from twiqrnn_devices.tapes.statistics import Readout
 
 CHANCES = 0.5, 0.3, 0.8
 

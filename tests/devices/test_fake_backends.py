@@ -10,7 +10,7 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 import twiqrnn
 from twiqrnn.circuits.config import device_config
 from twiqrnn_devices import LimitError, fake_backend
-from twiqrnn_devices.targets import fake_backend_types, features
+from twiqrnn_devices.compiling.targets import fake_backend_types, features
 
 pytestmark = pytest.mark.filterwarnings("ignore:Properties of fake_nighthawk")
 

@@ -10,13 +10,14 @@ from programs import coin_flips, ibm, run_in_two_jobs
 from stand_in import TOKEN, Refusal
 from stand_in.server import BEARER
 
-from twiqrnn_devices import DynamicCircuitError, JobFailed, JobsPending, Ledger, ServiceError, jobs
+from twiqrnn_devices import DynamicCircuitError, JobFailed, JobsPending, Ledger, ServiceError
+from twiqrnn_devices.service import jobs
 
 
 @pytest.fixture(scope="module")
 def processes():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["twiqrnn_devices.ibm", "pytest"])
+    context.set_forkserver_preload(["twiqrnn_devices.devices.ibm", "pytest"])
     return context
 
 

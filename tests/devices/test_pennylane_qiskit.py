@@ -5,7 +5,7 @@ import pennylane as qml
 import pytest
 
 import twiqrnn
-from twiqrnn_devices import service
+from twiqrnn_devices.service import account as service
 
 pytestmark = pytest.mark.stock
 CELL, X = twiqrnn.LineCell(1, 1, 1), np.linspace(-1, 1, 3)[None, :, None]

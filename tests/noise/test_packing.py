@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 import twiqrnn
 from twiqrnn.chip.picture import layout_figure
 from twiqrnn.circuits.config import device_config
-from twiqrnn_devices import AerDevice, DynamicCircuitError, check_circuit, fake_backend, limits
-from twiqrnn_devices.limits import Load
-from twiqrnn_devices.packing import choose_seats
-from twiqrnn_devices.simulation import split
+from twiqrnn_devices import AerDevice, DynamicCircuitError, check_circuit, fake_backend
+from twiqrnn_devices.compiling import limits
+from twiqrnn_devices.compiling.limits import Load
+from twiqrnn_devices.compiling.packing import choose_seats
+from twiqrnn_devices.simulating.simulation import split
 
 CELL = twiqrnn.LineCell(1, 2, 1)
 THETA = CELL.initial_theta(2)

@@ -148,7 +148,7 @@ def test_spsa_leaves_no_perturbation_when_it_is_cut_off(monkeypatch):
 
 
 def test_a_resumed_run_shares_its_ledger_entries(tmp_path, restart):
-    from twiqrnn_devices.ledger import Ledger
+    from twiqrnn_devices.service.ledger import Ledger
 
     ledger = tmp_path / "ledger"
     device = DeviceConfig(device="fake_manila", shots=50, ledger=ledger)

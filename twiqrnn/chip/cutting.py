@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twiqrnn.arrays import padded, to_numpy
+from twiqrnn.backends.running import run
 from twiqrnn.chip.forgetting import memory_left
 from twiqrnn.models.head import shot_variance
 from twiqrnn.models.qrnn import QRNN
-from twiqrnn.running import run
 
 WINDOW = 256  # Applications. Such a circuit lasts six times the pause between two shots.
 MAX_OVERLAP = 2048

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
+from twiqrnn.backends.noise.profile import Noise, check_followed
+from twiqrnn.backends.result import Result
+from twiqrnn.backends.running import run
 from twiqrnn.chip.windows import Measured, Windows
 from twiqrnn.circuits.config import device_config
 from twiqrnn.circuits.estimates import Quote, estimate
-from twiqrnn.noise.profile import Noise, check_followed
-from twiqrnn.result import Result
-from twiqrnn.running import run
-from twiqrnn_devices.snapshots import Snapshot
+from twiqrnn_devices.compiling.snapshots import Snapshot
 
 
 def price(windows: Windows, seed: int | None = None) -> Quote:

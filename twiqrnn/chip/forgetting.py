@@ -12,11 +12,11 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.result import State
+from twiqrnn.backends.running import run
 from twiqrnn.engine.states import unpack
 from twiqrnn.errors import InputError
 from twiqrnn.models.network import Network
-from twiqrnn.result import State
-from twiqrnn.running import run
 
 _PROBES = 64  # All the directions of three qubits. With more qubits, the norm is estimated.
 _STEPS = 2**19  # Run at a time.

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from twiqrnn.cells import Cell
 from twiqrnn.figures import Figure
-from twiqrnn_devices.targets import working
+from twiqrnn_devices.compiling.targets import working
 
 _ROLES = {"memory": "#1f5fa8", "output": "#d9822b", "coin": "#2e8b57", "unused": "#e4e4e4"}
 

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import padded, to_numpy
+from twiqrnn.backends.result import Result
+from twiqrnn.backends.running import run
 from twiqrnn.cells import Cell
 from twiqrnn.chip.cutting import Cutter, Window
 from twiqrnn.circuits.config import DeviceConfig, WindowedConfig, device_config
@@ -16,8 +18,6 @@ from twiqrnn.engine.kraus import fits
 from twiqrnn.errors import InputError
 from twiqrnn.gating import clock_counts
 from twiqrnn.models.qrnn import QRNN
-from twiqrnn.result import Result
-from twiqrnn.running import run
 
 
 def on_chip(device: Any) -> bool:

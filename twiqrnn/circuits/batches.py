@@ -11,12 +11,12 @@ import pennylane as qml
 import torch
 
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.request import Request
 from twiqrnn.circuits.devices import Setup
 from twiqrnn.circuits.plans import MAX_CHAINED_RATE, Plan, coin_plan, fixed_plan
 from twiqrnn.circuits.sequence import Form
 from twiqrnn.errors import InputError
 from twiqrnn.gating import draw_counts
-from twiqrnn.request import Request
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def choose_source(request: Request, setup: Setup) -> str:
     if gating == "poisson":
         return "coin" if setup.mixed and rate.max() <= MAX_CHAINED_RATE else "host"
     if setup.on_ibm:
-        from twiqrnn_devices.limits import MAX_BROADCASTS
+        from twiqrnn_devices.compiling.limits import MAX_BROADCASTS
 
         if np.count_nonzero(rate % 1, axis=1).max() > MAX_BROADCASTS:
             return "host"

@@ -117,7 +117,7 @@ class DeviceConfig(Settings):
 
     def files(self) -> list[Path]:
         """The files that the device reads or keeps shots in, which no output may replace."""
-        from twiqrnn_devices.ledger import Ledger
+        from twiqrnn_devices.service.ledger import Ledger
 
         return [*filter(None, (self.export, self.calibration)), Ledger(self.ledger).path]
 
@@ -180,7 +180,7 @@ def _read(device: str | os.PathLike[str] | DeviceConfig, changes: dict[str, Any]
     config = validated(DeviceConfig, data | changes, str(file))
     if config.export is None:
         return config
-    from twiqrnn_devices import archive
+    from twiqrnn_devices.service import archive
 
     notes = archive.manifest(config.export).jobs[0].work.notes
     return validated(DeviceConfig, recorded(notes) | data | changes, str(file))

@@ -8,6 +8,7 @@ import numpy as np
 import pennylane as qml
 
 import twiqrnn_devices
+from twiqrnn.backends.request import Seed
 from twiqrnn.circuits.calibrations import load_calibration
 from twiqrnn.circuits.config import (
     DEFAULT_SHOTS,
@@ -18,7 +19,6 @@ from twiqrnn.circuits.config import (
     recorded,
 )
 from twiqrnn.errors import InputError, validated
-from twiqrnn.request import Seed
 
 _ONE_SHOT = ("default.qubit", "lightning.qubit")
 

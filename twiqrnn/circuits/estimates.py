@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from twiqrnn.arrays import Arguments
+from twiqrnn.backends.request import Request, Seed
 from twiqrnn.cells import Cell
 from twiqrnn.circuits import execution
 from twiqrnn.circuits.config import check_uncut
 from twiqrnn.circuits.devices import open_device
 from twiqrnn.circuits.mitigation import Shares, line_shots
-from twiqrnn.request import Request, Seed
 from twiqrnn.terminal import printable
 from twiqrnn_devices import Estimate
 from twiqrnn_devices.budget import needed
-from twiqrnn_devices.limits import JOB_OVERHEAD
-from twiqrnn_devices.seating import Seating
+from twiqrnn_devices.compiling.limits import JOB_OVERHEAD
+from twiqrnn_devices.devices.seating import Seating
 
 
 @dataclass(frozen=True, repr=False)

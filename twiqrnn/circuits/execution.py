@@ -8,6 +8,8 @@ import torch
 
 import twiqrnn_devices
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.request import Request
+from twiqrnn.backends.result import Patterns, Result
 from twiqrnn.circuits import evaluation
 from twiqrnn.circuits.batches import Batch, planned
 from twiqrnn.circuits.devices import Setup
@@ -16,8 +18,6 @@ from twiqrnn.circuits.mitigation import check_mitigation, line_misreads
 from twiqrnn.circuits.shifts import Shifts
 from twiqrnn.errors import InputError
 from twiqrnn.gating import Records
-from twiqrnn.request import Request
-from twiqrnn.result import Patterns, Result
 
 UNREAD = 1e-12  # Below this, a step's chance of being applied is rounding error.
 

@@ -10,12 +10,12 @@ import pennylane as qml
 import torch
 
 from twiqrnn.arrays import Arguments, to_numpy
+from twiqrnn.backends.request import Request, Seed
 from twiqrnn.cells import Cell
 from twiqrnn.circuits.devices import Setup, open_device
 from twiqrnn.circuits.plans import Plan, coin_plan, fixed_plan
 from twiqrnn.circuits.step import Step, step_of
 from twiqrnn.errors import InputError, checked_choice
-from twiqrnn.request import Request, Seed
 from twiqrnn_devices import Coin, measurements_to_channels
 
 MAX_UNROLLED_WIRES = 160

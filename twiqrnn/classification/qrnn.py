@@ -8,6 +8,7 @@ import scipy.special
 import torch
 
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.result import Result
 from twiqrnn.cells import LineCell
 from twiqrnn.classification.base import SequenceClassifier, array_of
 from twiqrnn.classification.batches import by_length, padded
@@ -16,7 +17,6 @@ from twiqrnn.config import Settings
 from twiqrnn.models.head import DEFAULT_SHOTS, shot_variance
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.progress import progress_bar
-from twiqrnn.result import Result
 
 UPDATES = 300
 TIME_SPAN = 6  # Of a typical case, beside values of variance 1.

@@ -59,9 +59,9 @@ def calibration(
     out: Annotated[Path, Option(help="The JSON file to write.")],
 ) -> None:
     """Save a chip's errors and times, for --noise and --device. It takes no QPU time."""
+    from twiqrnn.backends.noise.profile import noise_config
     from twiqrnn.circuits.calibrations import save_calibration
     from twiqrnn.circuits.devices import open_device
-    from twiqrnn.noise.profile import noise_config
     from twiqrnn.storage.targets import check_document
 
     check_document(out, "calibration")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Option, Typer
 
 if TYPE_CHECKING:
-    from twiqrnn_devices.jobs import Follower
-    from twiqrnn_devices.ledger import Ledger
-    from twiqrnn_devices.records import Job
+    from twiqrnn_devices.service.jobs import Follower
+    from twiqrnn_devices.service.ledger import Ledger
+    from twiqrnn_devices.service.records import Job
 
 jobs = Typer(invoke_without_command=True)
 
@@ -39,8 +39,8 @@ def _ledger(context: Context, file: Path | None) -> "Ledger":
 
 def _follower(ledger: "Ledger") -> "Follower":
     """It signs in only if there is something to ask."""
-    from twiqrnn_devices.jobs import Follower
-    from twiqrnn_devices.service import Service
+    from twiqrnn_devices.service.account import Service
+    from twiqrnn_devices.service.jobs import Follower
 
     follower = Follower(ledger, Service())
     follower.settle()

@@ -35,7 +35,7 @@ Overrides = Annotated[
 def same_jobs(name: str, model: Path, data: Path, rows: str | None) -> AbstractContextManager:
     """A command is known by its files' names, so that it is the same when they have changed."""
     from twiqrnn.forecasting.forecaster import model_file
-    from twiqrnn_devices.runs import command
+    from twiqrnn_devices.service.runs import command
 
     return command(name, model_file(model).resolve(), data.resolve(), rows)
 

@@ -17,12 +17,12 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.request import Request
 from twiqrnn.compiling import compiler
 from twiqrnn.derivatives import FirstOrder
 from twiqrnn.engine.kraus import kraus_operators
 from twiqrnn.engine.threads import serial_blas
 from twiqrnn.errors import InputError
-from twiqrnn.request import Request
 
 MAX_RATE = 1000
 _STRETCH_FLOATS = 2**22

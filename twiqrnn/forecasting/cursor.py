@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.result import State
 from twiqrnn.data import Duration, Series
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.history import History
@@ -18,7 +19,6 @@ from twiqrnn.forecasting.trace import CHUNK, Trace, run_stretch
 from twiqrnn.forecasting.tracking import Misses, Rivalry, Turbulence
 from twiqrnn.models.head import shot_variance
 from twiqrnn.models.qrnn import QRNN
-from twiqrnn.result import State
 
 
 @dataclass(frozen=True)

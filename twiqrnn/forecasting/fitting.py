@@ -133,7 +133,7 @@ def fit_recipe(split: Split, cell: Cell | None, progress: bool) -> tuple[Search,
     config, main = split.config, fit_classical(split)
     tried = designs(main.ar, cell)
     if config.noise is not None:  # A chip that will not do is refused before the search.
-        from twiqrnn.noise.profile import Noise
+        from twiqrnn.backends.noise.profile import Noise
 
         Noise.of(config.noise, tried[0].cell, len(tried[0].encoding.columns))
     total = effort(len(tried), config.iterations, config.noise is not None)

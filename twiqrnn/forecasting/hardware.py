@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.request import MAX_SHOTS
 from twiqrnn.chip.adaptation import adapt as adapt_network
 from twiqrnn.chip.expected import expectation, price
 from twiqrnn.chip.windows import is_ideal
@@ -26,7 +27,6 @@ from twiqrnn.forecasting.report import Report
 from twiqrnn.forecasting.split import truth
 from twiqrnn.forecasting.trace import Trace, run_stretch
 from twiqrnn.models.qrnn import QRNN
-from twiqrnn.request import MAX_SHOTS
 
 ADAPTING_ROWS = 500
 _CARRIED_ROWS = 5_000

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from twiqrnn.backends.request import MAX_SHOTS
 from twiqrnn.chip.windows import Measured, Windows
 from twiqrnn.circuits.config import DeviceConfig, device_config
 from twiqrnn.data import Dataset
@@ -19,8 +20,7 @@ from twiqrnn.errors import checked_count
 from twiqrnn.forecasting.report import LeadScore, Prediction
 from twiqrnn.forecasting.trace import Trace, simulable
 from twiqrnn.models.qrnn import QRNN
-from twiqrnn.request import MAX_SHOTS
-from twiqrnn_devices.runs import command, note_rows
+from twiqrnn_devices.service.runs import command, note_rows
 
 T = TypeVar("T", bound=Trace)
 

@@ -126,7 +126,7 @@ class Search:
 
 def _through_noise(finalists: list[Candidate], noise: str, iterations: int) -> int:
     """Put the candidates on the chip, and say how long to train them on from their ideal angles."""
-    from twiqrnn.noise.profile import noise_for
+    from twiqrnn.backends.noise.profile import noise_for
 
     for one in finalists:
         one.model.noise = noise_for(one.model, noise, one.x, one.rate)

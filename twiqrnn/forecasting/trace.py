@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.result import State
 from twiqrnn.engine.kraus import fits
 from twiqrnn.models.qrnn import QRNN
-from twiqrnn.result import State
 
 CHUNK = 2**13  # Steps that are run at a time.
 

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from twiqrnn.arrays import Arguments, to_tensor
+from twiqrnn.backends.request import MAX_SHOTS
 from twiqrnn.errors import InputError, checked_count
 from twiqrnn.precision import like_input
-from twiqrnn.request import MAX_SHOTS
 
 DEFAULT_SHOTS = 4000
 DEFAULT_RIDGE = 1e-10

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import per_step, to_tensor
+from twiqrnn.backends.result import Result, State
+from twiqrnn.backends.running import run
 from twiqrnn.cells import Cell, LineCell
 from twiqrnn.circuits.config import DeviceConfig, device_config
 from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.gating import check_gating
 from twiqrnn.gating.gates import Gate
-from twiqrnn.result import Result, State
-from twiqrnn.running import run
 from twiqrnn.storage import read_document, write_document
 
 if TYPE_CHECKING:
-    from twiqrnn.noise.profile import Noise
+    from twiqrnn.backends.noise.profile import Noise
 
 
 class SavedNetwork(Settings):
@@ -135,7 +135,7 @@ class Network(torch.nn.Module):
             if len(saved.theta) != model.theta.numel():
                 raise InputError(f"theta has {len(saved.theta)} of {model.theta.numel()} values")
             if saved.noise is not None:
-                from twiqrnn.noise.profile import Noise
+                from twiqrnn.backends.noise.profile import Noise
 
                 model.noise = validated(Noise, saved.noise, "noise")
         except ValueError as error:

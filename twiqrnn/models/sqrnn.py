@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy, to_tensor
+from twiqrnn.backends.request import Request
 from twiqrnn.cells import Cell
 from twiqrnn.engine.likelihood import log_likelihood
 from twiqrnn.errors import InputError
 from twiqrnn.gating.gates import Gate
 from twiqrnn.models.network import Network, SavedNetwork
 from twiqrnn.precision import like_input
-from twiqrnn.request import Request
 
 
 class _Saved(SavedNetwork):

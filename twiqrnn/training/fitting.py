@@ -73,7 +73,7 @@ def train(
     y = to_tensor("y", y)
     problem = HeadProblem(y, x.shape[:2], shots, ridge, weight, linear, model.head_basis)
     if noise is not None and is_exact(options):
-        from twiqrnn.noise.profile import noise_for
+        from twiqrnn.backends.noise.profile import noise_for
 
         model.noise = noise_for(model, noise, x, rate)
     elif noise is not None:

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy, to_tensor
+from twiqrnn.backends.request import Seed
 from twiqrnn.errors import InputError, checked_choice, checked_count
 from twiqrnn.models.head import DEFAULT_RIDGE, DEFAULT_SHOTS, HeadProblem, shot_variance
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.models.sqrnn import SQRNN
-from twiqrnn.request import Seed
 from twiqrnn.training.patterns import (
     MAX_PATTERNS,
     config_of,

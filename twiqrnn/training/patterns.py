@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from twiqrnn.backends.running import run
 from twiqrnn.circuits.config import DeviceConfig, device_config
 from twiqrnn.gating import clock_counts, draw_counts
 from twiqrnn.models.network import Network
-from twiqrnn.running import run
 
 MAX_PATTERNS = 10**6
 

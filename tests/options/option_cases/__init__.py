@@ -12,7 +12,7 @@ import typer
 
 import twiqrnn
 from twiqrnn.cli import app
-from twiqrnn_devices.ibm import shared_run
+from twiqrnn_devices.devices.ibm import shared_run
 
 CELL = twiqrnn.LineCell(1, 1, 1)
 THETA = CELL.initial_theta(0)

@@ -11,7 +11,8 @@ from option_table import acts, refused
 
 import twiqrnn
 from option_cases import CELL, CHIP, afresh, command, words_of
-from twiqrnn_devices import Ledger, jobs
+from twiqrnn_devices import Ledger
+from twiqrnn_devices.service import jobs
 
 FILES = {
     "jobs.yaml": f"{{device: {CHIP}, ledger: jobs.sqlite}}",

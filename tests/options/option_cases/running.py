@@ -14,7 +14,8 @@ from option_cases import CELL, CHIP, THETA, X, afresh, noise
 from twiqrnn.chip.windows import Windows
 from twiqrnn.circuits.calibrations import save_calibration
 from twiqrnn.circuits.config import device_config
-from twiqrnn_devices import JobsPending, Ledger, export, fake_backend, ibm
+from twiqrnn_devices import JobsPending, Ledger, export, fake_backend
+from twiqrnn_devices.devices import ibm
 
 exempt("they hold results", "Result", "State")
 ISING = twiqrnn.IsingCell(1, 1, dt=1.0)

@@ -1,0 +1,1 @@
+"""From programs to a chip's instructions: its calibration, its lines, and how long they take."""

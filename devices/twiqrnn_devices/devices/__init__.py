@@ -1,0 +1,1 @@
+"""The PennyLane devices, and the batch that they prepare, price and run."""

@@ -1,0 +1,48 @@
+"""``qml.device("twiqrnn.aer")``."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pennylane.devices.modifiers import simulator_tracking, single_tape_support
+from qiskit.providers import BackendV2
+
+from twiqrnn_devices.compiling.targets import fake_backend
+from twiqrnn_devices.devices.base import DynamicDevice
+from twiqrnn_devices.errors import DynamicCircuitError
+from twiqrnn_devices.tapes.program import Program
+
+
+@simulator_tracking
+@single_tape_support
+class AerDevice(DynamicDevice):
+    """Dynamic circuits on Qiskit Aer, in this process, at any length.
+
+    With shots, each is one trajectory. With none, statistics are exact, from one pass of a density
+    matrix.
+
+    Args:
+        backend: Compile for this backend and add its noise: a ``BackendV2``, or the name of a fake
+            one. By default the simulation is ideal. Nothing is ever sent to the backend.
+        **options: Those of :class:`DynamicDevice`.
+    """
+
+    name = "twiqrnn.aer"
+
+    def __init__(
+        self, wires: Any = None, *, backend: BackendV2 | str | None = None, **options: Any
+    ) -> None:
+        super().__init__(wires, **options)
+        self.backend = fake_backend(backend) if isinstance(backend, str) else backend
+        of_a_chip = {"qubits": self.qubits is not None, "lines": self.lines != 1}
+        of_a_chip |= {"decoupling": self.decoupling, "rep_delay": self.rep_delay is not None}
+        if backend is None and (given := [name for name, is_set in of_a_chip.items() if is_set]):
+            raise DynamicCircuitError(
+                f"{given[0]} is a setting of a backend, and this device has none"
+            )
+
+    def backend_for(self, programs: Sequence[Program]) -> BackendV2 | None:
+        return self.backend
+
+    def sample(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> list[np.ndarray]:
+        return self.arrange(programs, self.backend, pinned).sample(self.rng)

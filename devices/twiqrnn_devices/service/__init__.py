@@ -1,0 +1,1 @@
+"""IBM's service: the account, its jobs, and the ledger that keeps them."""

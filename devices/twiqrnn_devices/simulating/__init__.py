@@ -1,0 +1,1 @@
+"""Running circuits in this process, on Aer and on default.mixed."""
