@@ -17,11 +17,10 @@ from qiskit import QuantumCircuit, generate_preset_pass_manager
 
 import twiqrnn
 from benchmarks.timing import print_table
-from twiqrnn import IsingCell, LineCell, Noise
-from twiqrnn.chip.expected import expectation, price
+from twiqrnn import IsingCell, LineCell, Noise, sequence_qnode
+from twiqrnn.chip.expected import expectation
 from twiqrnn.chip.windows import Windows
 from twiqrnn.circuits.config import device_config
-from twiqrnn.circuits.sequence import sequence_qnode
 from twiqrnn.data import load_example
 from twiqrnn.forecasting import Forecaster, fit, hardware
 from twiqrnn.training import train
@@ -67,7 +66,7 @@ class Run:
 
     def expected(self) -> float:
         """By the noisy engine, on the lines that the windows would have."""
-        mean = expectation(self.windows, price(self.windows))
+        mean = expectation(self.windows, self.windows.prepare().quote())
         return self.score(mean.outputs[0], mean.errors[0])
 
 
@@ -161,7 +160,7 @@ def papers_shot(steps: int = 50) -> float:
 
 def qpu(windows: Windows) -> tuple[float, float]:
     """QPU seconds without the jobs' fixed overhead, and that overhead."""
-    cost = price(windows).cost
+    cost = windows.prepare().quote().cost
     return cost.qpu_seconds - cost.jobs * limits.JOB_OVERHEAD, cost.jobs * limits.JOB_OVERHEAD
 
 

@@ -1,17 +1,25 @@
+from .backends.backend import Backend as Backend
+from .backends.backend import PreparedJob as PreparedJob
 from .backends.noise.profile import Noise as Noise
+from .backends.qnode import sequence_qnode as sequence_qnode
+from .backends.request import Request as Request
 from .backends.result import Result as Result
 from .backends.result import State as State
+from .backends.running import estimate as estimate
+from .backends.running import get_backend as get_backend
 from .backends.running import outcome_probs as outcome_probs
 from .backends.running import run as run
 from .cells import Cell as Cell
 from .cells import IsingCell as IsingCell
 from .cells import LineCell as LineCell
-from .circuits.estimates import estimate as estimate
-from .circuits.sequence import sequence_qnode as sequence_qnode
+from .circuits.config import DeviceConfig as DeviceConfig
+from .circuits.config import device_config as device_config
 from .classification.qrnn import QRNNClassifier as QRNNClassifier
 from .data.cases import Case as Case
 from .errors import InputError as InputError
 from .forecasting.estimator import QRNNForecaster as QRNNForecaster
+from .gating import Readout as Readout
+from .gating import Schedule as Schedule
 from .gating.gates import ConstantGate as ConstantGate
 from .gating.gates import Gate as Gate
 from .gating.gates import TimestampGate as TimestampGate
@@ -22,6 +30,6 @@ from .models.head import shot_variance as shot_variance
 from .models.head import solve_head as solve_head
 from .models.qrnn import QRNN as QRNN
 from .models.sqrnn import SQRNN as SQRNN
-from .training.fitting import train as train
+from .training.trainer import train as train
 
 __version__: str

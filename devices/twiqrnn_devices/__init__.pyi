@@ -4,6 +4,7 @@ from .devices.aer import AerDevice as AerDevice
 from .devices.base import DynamicDevice as DynamicDevice
 from .devices.ibm import IBMDevice as IBMDevice
 from .devices.planning import Estimate as Estimate
+from .devices.prepared import PreparedBatch as PreparedBatch
 from .devices.replay import ReplayDevice as ReplayDevice
 from .errors import BudgetError as BudgetError
 from .errors import DamagedShots as DamagedShots

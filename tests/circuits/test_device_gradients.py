@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import twiqrnn
-from twiqrnn.circuits import shifts
+from twiqrnn.backends.devices import shifts
 from twiqrnn.circuits.config import DeviceConfig
 
 EXACT_AER = DeviceConfig(device="aer", shots="exact")

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import twiqrnn
-from twiqrnn.engine import exact
 from twiqrnn.gating import clock_counts
 
 REFERENCE = json.loads(Path(__file__).with_name("ising_cell.json").read_text())
@@ -138,8 +137,8 @@ def test_cutting_the_work_up_changes_nothing(any_cell, monkeypatch, limit):
 
     whole = evaluate()
     if limit == "stretches":
-        monkeypatch.setattr(exact, "STRETCH_FLOATS", 3000)
-        monkeypatch.setattr(exact, "_KEPT_FLOATS", 0)
+        monkeypatch.setattr(recurrence, "STRETCH_FLOATS", 3000)
+        monkeypatch.setattr(recurrence, "_KEPT_FLOATS", 0)
     else:
         monkeypatch.setattr("twiqrnn.engine.threads._WORTH_A_THREAD", 1)
         monkeypatch.setattr(torch, "get_num_threads", lambda: 3)

@@ -12,7 +12,7 @@ import torch
 
 import twiqrnn
 from twiqrnn import InputError, IsingCell, LineCell, Noise
-from twiqrnn.circuits.calibrations import save_calibration
+from twiqrnn.backends.devices.calibrations import save_calibration
 from twiqrnn.circuits.config import device_config
 from twiqrnn.training import train
 from twiqrnn_devices import LimitError, fake_backend

@@ -1,16 +1,19 @@
-"""A run's arguments, checked once for every device."""
+"""What to run, checked once for every backend."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
+import autograd.numpy
 import numpy as np
 import torch
+from autograd.tracer import isbox
 
-from twiqrnn.arrays import per_step, to_numpy
-from twiqrnn.backends.result import State
+from twiqrnn.arrays import Arguments, per_step, to_numpy
+from twiqrnn.backends.result import Result, State
 from twiqrnn.cells import Cell, Circuit
 from twiqrnn.derivatives import refuse_forward_mode
 from twiqrnn.errors import InputError, checked_count
-from twiqrnn.gating import check_gating, clock_counts
+from twiqrnn.gating import Readout, Schedule
 
 Seed = int | np.random.Generator | None
 MAX_SHOTS = 10**7
@@ -44,50 +47,55 @@ def _check_state(state: State, batch: int, cell: Cell) -> None:
         raise InputError("state.memory must hold density matrices: Hermitian, with trace 1")
 
 
-@dataclass(frozen=True)
 class Request:
-    """What to run. Tensors are float64 and on the CPU, and carry the caller's gradients.
+    """A cell, its angles and its inputs: all of a run but where it happens. See ``twiqrnn.run``.
+
+    Making one checks the arguments, and an ``InputError`` names the wrong one.
+
+    Args:
+        cell: One step.
+        theta: Its parameters, of shape ``cell.theta_shape``.
+        x: Inputs in [-1, 1], ``(batch, steps, features)``.
+        rate: α, which broadcasts to ``(batch, steps)``.
+        gating: A ``Schedule``, or its name.
+        readout: A ``Readout``, or its name.
+        seed: Seed of the draws.
+        state: An earlier result's state, to carry on from.
+        records: Whether to keep every shot's outcomes.
+        windowed: Whether the sequences are windows, cut as the backend's ``window`` says.
 
     Attributes:
-        rate: Shape ``(batch, steps)``. Under ``clock``, the numbers of applications.
-        remainder: The clock's remainder after the last step.
+        theta: Like ``x`` and ``rate``, a float64 tensor that carries the caller's gradients.
+        rate: ``(batch, steps)``, as the schedule has settled it.
+        remainder: What the schedule has left over after the last step.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> cell = twiqrnn.LineCell(1, 1)
+        >>> request = twiqrnn.Request(cell, cell.initial_theta(), np.zeros((1, 4, 1)), 0.5, "clock")
+        >>> request.rate.tolist()
+        [[1.0, 0.0, 1.0, 0.0]]
     """
 
-    cell: Cell
-    theta: torch.Tensor
-    x: torch.Tensor
-    rate: torch.Tensor
-    gating: str
-    readout: str
-    shots: int | None
-    state: State | None
-    remainder: np.ndarray
-
-    @property
-    def circuit(self) -> Circuit:
-        """The traced cell."""
-        return self.cell.trace(self.x.shape[2])
-
-    @property
-    def differentiable(self) -> bool:
-        """Whether the caller may ask for a gradient."""
-        carried = () if self.state is None else (self.state.memory, self.state.held)
-        tensors = filter(torch.is_tensor, (self.theta, self.x, self.rate, *carried))
-        return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-
-    @classmethod
-    def checked(
-        cls,
+    def __init__(
+        self,
         cell: Cell,
-        theta: torch.Tensor,
-        x: torch.Tensor,
-        rate: torch.Tensor,
-        gating: str,
-        readout: str,
-        shots: int | None = None,
+        theta: Any,
+        x: Any,
+        rate: Any = 1.0,
+        gating: str | Schedule = "bernoulli",
+        readout: str | Readout = "hold",
+        *,
+        seed: Seed = None,
         state: State | None = None,
-    ) -> "Request":
-        """Build a request, or raise an ``InputError`` that names the wrong argument."""
+        records: bool = True,
+        windowed: bool = False,
+    ) -> None:
+        self._arguments = Arguments(theta=theta, x=x, rate=rate, **_traced_parts(state))
+        theta, x, rate, *carried = self._arguments.tensors
+        if state is not None and carried:
+            state = replace(state, memory=torch.complex(*carried[:2]), held=carried[2])
         if not isinstance(cell, Cell):
             raise InputError(f"cell must be a twiqrnn.Cell, got {type(cell).__name__}")
         refuse_forward_mode(theta, x, rate)
@@ -97,15 +105,57 @@ class Request:
             raise InputError("theta holds NaN or infinite values")
         _check_inputs(to_numpy(x))
         rate = per_step("rate", rate, x.shape)
-        check_gating(to_numpy(rate), gating, readout)
-        if shots is not None:
-            shots = checked_count("shots", shots, MAX_SHOTS)
+        self.schedule, self.readout = Schedule.of(gating), Readout.of(readout)
+        self.readout.check(self.schedule, 2**cell.n_output)
+        self.schedule.check(to_numpy(rate))
         remainder = np.zeros(len(x))
         if state is not None:
             _check_state(state, len(x), cell)
             refuse_forward_mode(state.memory, state.held)
             remainder += state.remainder
-        if gating == "clock":
-            counts, remainder = clock_counts(to_numpy(rate.contiguous()), remainder)
-            rate = torch.from_numpy(counts) + 0 * rate  # The counts' derivative is zero.
-        return cls(cell, theta, x, rate, gating, readout, shots, state, remainder)
+        if not isinstance(seed, np.random.Generator | None):
+            seed = checked_count("seed", seed, 2**64, least=0)
+        self.cell, self.theta, self.x, self.state = cell, theta, x, state
+        self.rate, self.remainder = self.schedule.settle(rate, remainder)
+        self.seed, self.records, self.windowed = seed, records, windowed
+
+    @property
+    def circuit(self) -> Circuit:
+        """The traced cell."""
+        return self.cell.trace(self.x.shape[2])
+
+    @property
+    def n_outcomes(self) -> int:
+        """How many values the output qubits can read."""
+        return 2**self.cell.n_output
+
+    @property
+    def differentiable(self) -> bool:
+        """Whether the caller may ask for a gradient."""
+        carried = () if self.state is None else (self.state.memory, self.state.held)
+        tensors = filter(torch.is_tensor, (self.theta, self.x, self.rate, *carried))
+        return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+    def restore(self, tensor: torch.Tensor) -> Any:
+        """A tensor that follows from this request, in the array library of its arguments."""
+        return self._arguments.restore(tensor)
+
+    def answered(self, result: Result) -> Result:
+        """A result of tensors, in the array library of the arguments."""
+        final, restore = result.state, self.restore
+        if final is not None and not self._arguments.are_torch:
+            memory = restore(final.memory.real) + 1j * restore(final.memory.imag)
+            final = replace(final, memory=memory, held=restore(final.held))
+        return replace(result, probs=restore(result.probs), state=final)
+
+
+def _traced_parts(state: Any) -> dict[str, Any]:
+    """The real arrays of a state that autograd is differentiating."""
+    if not (isinstance(state, State) and any(map(isbox, (state.memory, state.held)))):
+        return {}
+    memory = state.memory
+    return {
+        "real": autograd.numpy.real(memory),
+        "imag": autograd.numpy.imag(memory),
+        "held": state.held,
+    }

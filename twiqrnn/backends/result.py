@@ -21,6 +21,16 @@ class State:
         kets: After sampling, each shot's memory, ``(batch, shots, 2**n_memory)``.
         outcomes: After sampling, each shot's latest outcome, ``(batch, shots)``.
         gate: What the model's gate remembers, if it has one.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> cell, x = twiqrnn.LineCell(2, 1), np.full((1, 6, 1), 0.3)
+        >>> theta = cell.initial_theta()
+        >>> state = twiqrnn.run(cell, theta, x[:, :4]).state
+        >>> rest = twiqrnn.run(cell, theta, x[:, 4:], state=state)
+        >>> np.allclose(rest.probs, twiqrnn.outcome_probs(cell, theta, x)[:, 4:])
+        True
     """
 
     memory: Any
@@ -66,6 +76,16 @@ class Result:
         lines: The chip's qubits that ran the circuits, if there was a chip.
         misreads: The readout errors ``[true, read]`` that were taken out of ``probs``,
             ``(batch, 2**n_output, 2**n_output)``, or ``None``.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> cell, mean_z = twiqrnn.LineCell(1, 1), np.array([1.0, -1.0])
+        >>> result = twiqrnn.run(cell, cell.initial_theta(), np.zeros((1, 3, 1)), shots=400, seed=0)
+        >>> result.records.outcomes.shape, (result.probs @ mean_z).shape
+        ((1, 400, 3), (1, 3))
+        >>> bool(result.stderr(mean_z).max() <= 1 / np.sqrt(399))
+        True
     """
 
     probs: Any

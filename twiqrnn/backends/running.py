@@ -1,21 +1,80 @@
-"""The one entry point that runs a cell over sequences, on any device."""
+"""The way in: ``get_backend`` resolves a device, and ``run`` and ``estimate`` use one once."""
 
-import os
-from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import autograd.numpy
-import numpy as np
-import torch
-from autograd.tracer import isbox
-
-from twiqrnn.arrays import Arguments
-from twiqrnn.backends.exact import execute
-from twiqrnn.backends.request import Request, Seed
+from twiqrnn.backends.backend import Backend
+from twiqrnn.backends.exact import EngineBackend
+from twiqrnn.backends.request import MAX_SHOTS, Request, Seed
 from twiqrnn.backends.result import Result, State
 from twiqrnn.cells import Cell
-from twiqrnn.circuits.config import DeviceConfig, check_uncut, device_config
-from twiqrnn.errors import checked_count
+from twiqrnn.circuits.config import DeviceConfig, DeviceName, device_config
+from twiqrnn.errors import InputError, checked_count
+from twiqrnn.gating import Readout, Schedule
+
+if TYPE_CHECKING:
+    from twiqrnn.backends.devices.quote import Quote
+
+_IDEAL = EngineBackend(DeviceConfig(), None)
+
+
+def get_backend(
+    device: Any = "exact", *, shots: int | None = None, noise: Any = None, **settings: Any
+) -> Backend:
+    """The backend that a name, a file or a PennyLane device stands for.
+
+    Every ``device=`` argument goes through this function, and takes the backend itself too. The
+    same chip behaves in the same way however it was given.
+
+    Args:
+        device: ``exact``, ``default.mixed``, ``aer``, ``ibm``, a chip such as ``fake_marrakesh``,
+            the name of any installed PennyLane device, a device file, a ``DeviceConfig``, a
+            PennyLane device or a ``Backend``.
+        shots: Trajectories to draw. By default the device's: exact probabilities on ``exact`` and
+            ``default.mixed``, and 4,000 on Aer and IBM.
+        noise: On ``exact``, a chip's: a name such as ``fake_marrakesh``, a saved calibration, a
+            device with a chip, or a ``Noise``. On ``default.mixed``, a ``qml.NoiseModel``.
+        **settings: Keys of a device file, in place of the device's own.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> backend = twiqrnn.get_backend("aer", shots=100, source="host")
+        >>> backend
+        aer, 100 shots
+        >>> twiqrnn.QRNN(twiqrnn.LineCell(1, 1))(np.zeros((1, 3, 1)), device=backend).shape
+        torch.Size([1, 3, 1])
+    """
+    settings = {key: value for key, value in settings.items() if value is not None}
+    if shots is not None:
+        shots = checked_count("shots", shots, MAX_SHOTS)
+    if isinstance(device, str) and device == "exact":
+        device = _IDEAL
+    elif isinstance(device, DeviceName) and (device := device_config(device)).device == "exact":
+        device = EngineBackend(device, device.shots_or(None))
+    if isinstance(device, Backend) and shots is None and noise is None and not settings:
+        return device
+    if isinstance(device, EngineBackend):
+        return _engine(device, shots, noise, settings)
+    from twiqrnn.backends.devices.opening import open_device
+
+    return open_device(device, shots, noise, settings)
+
+
+def _engine(base: EngineBackend, shots: int | None, noise: Any, settings: dict) -> Backend:
+    """With a chip's noise, the settings of circuits are that chip's."""
+    config = base.config
+    if noise is not None:
+        from twiqrnn.backends.noise.profile import Noise, noisy_chip
+
+        if not isinstance(noise, Noise):
+            noise = noisy_chip(noise, **settings)
+        elif settings:
+            raise InputError(
+                f"{min(settings)} cannot change a Noise that is made: give it to Noise.of"
+            )
+    elif settings:
+        config = device_config(config, **settings)
+    return EngineBackend(config, shots or base.shots, base.noise if noise is None else noise)
 
 
 def run(
@@ -23,8 +82,8 @@ def run(
     theta: Any,
     x: Any,
     rate: Any = 1.0,
-    gating: str = "bernoulli",
-    readout: str = "hold",
+    gating: str | Schedule = "bernoulli",
+    readout: str | Readout = "hold",
     device: Any = "exact",
     shots: int | None = None,
     seed: Seed = None,
@@ -48,13 +107,12 @@ def run(
         theta: Its parameters, of shape ``cell.theta_shape``.
         x: Inputs in [-1, 1], ``(batch, steps, features)``.
         rate: α, which broadcasts to ``(batch, steps)``.
-        gating: ``bernoulli`` (α ≤ 1), ``poisson`` or ``clock``, whose derivative in α is zero.
-        readout: What a step outputs: ``hold``, the latest outcome; or, under ``bernoulli``,
-            ``probe``, the outcome had the cell been applied, or ``idle``, 0 if it was not.
-        device: ``exact``, ``default.mixed``, ``aer``, ``ibm``, a backend such as
-            ``fake_marrakesh``, a device file, a ``DeviceConfig`` or a PennyLane device.
-        shots: Trajectories to draw. By default the device's: exact probabilities on ``exact`` and
-            ``default.mixed``, and 4,000 on Aer and IBM.
+        gating: ``bernoulli`` (α ≤ 1), ``poisson``, ``clock`` (whose derivative in α is zero), or
+            a ``Schedule``.
+        readout: What a step outputs if it skips the cell: ``hold``, the latest outcome; ``idle``,
+            0; ``probe``, the outcome had the cell been applied; or a ``Readout``.
+        device: A name, a file, a PennyLane device or a ``Backend``; see ``get_backend``.
+        shots: Trajectories to draw. By default the device's.
         seed: Seed of the draws.
         state: An earlier result's state, to carry on from, on ``exact``.
         records: Whether to keep every shot's outcomes. Without them a simulator may draw each
@@ -62,58 +120,25 @@ def run(
         source: What draws the gate bit in a circuit: ``coin``, ``host`` or ``coherent``.
         patterns: How many gate patterns the ``host`` source draws for each sequence.
         unrolled: Give every application fresh output qubits, and measure only at the end.
-        noise: On ``exact``, a chip's: a backend such as ``fake_marrakesh``, a saved calibration
-            or a ``Noise``. Each step's shots are then drawn by themselves, with no records. On
-            ``default.mixed``, a ``qml.NoiseModel``.
+        noise: See ``get_backend``. Through a chip's noise each step's shots are drawn by
+            themselves, with no records.
 
     Returns:
         The probabilities ``(batch, steps, 2**n_output)``, the records and the final state.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> cell, x = twiqrnn.LineCell(2, 2), np.sin(np.arange(10.0))[None, :, None]
+        >>> result = twiqrnn.run(cell, cell.initial_theta(), x, rate=0.5, shots=100, seed=0)
+        >>> result.probs.shape, result.records.counts.shape
+        ((1, 10, 4), (1, 100, 10))
     """
-    arguments = Arguments(theta=theta, x=x, rate=rate, **_traced_parts(state))
-    theta, x, rate, *carried = arguments.tensors
-    if state is not None and carried:
-        state = replace(state, memory=torch.complex(*carried[:2]), held=carried[2])
-    request = Request.checked(cell, theta, x, rate, gating, readout, shots, state)
-    if not isinstance(seed, np.random.Generator | None):
-        seed = checked_count("seed", seed, 2**64, least=0)
+    request = Request(
+        cell, theta, x, rate, gating, readout, seed=seed, state=state, records=records
+    )
     settings = {"source": source, "patterns": patterns, "unrolled": unrolled}
-    result = _execute(request, device, seed, records, noise, settings)
-    final, restore = result.state, arguments.restore
-    if final is not None and not arguments.are_torch:
-        memory = restore(final.memory.real) + 1j * restore(final.memory.imag)
-        final = replace(final, memory=memory, held=restore(final.held))
-    return replace(result, probs=restore(result.probs), state=final)
-
-
-def _traced_parts(state: Any) -> dict[str, Any]:
-    """The real arrays of a state that autograd is differentiating."""
-    if not (isinstance(state, State) and any(map(isbox, (state.memory, state.held)))):
-        return {}
-    memory = state.memory
-    return {
-        "real": autograd.numpy.real(memory),
-        "imag": autograd.numpy.imag(memory),
-        "held": state.held,
-    }
-
-
-def _execute(
-    request: Request, device: Any, seed: Seed, records: bool, noise: Any, settings: dict[str, Any]
-) -> Result:
-    check_uncut(device)
-    named = isinstance(device, str | os.PathLike | DeviceConfig)
-    if named and (config := device_config(device)).device == "exact":
-        request = replace(request, shots=config.shots_or(request.shots))
-        if noise is None:
-            device_config(config, **settings)  # Refuses the settings of circuits.
-            return execute(request, seed, records)
-        from twiqrnn.backends.noisy import execute as through_noise
-
-        return through_noise(request, noise, seed, **settings)
-    from twiqrnn.circuits import devices, execution
-
-    setup = devices.open_device(device, request.shots, seed, noise, **settings)
-    return execution.execute(request, setup, records)
+    return get_backend(device, shots=shots, noise=noise, **settings).prepare(request).run()
 
 
 def outcome_probs(
@@ -121,8 +146,8 @@ def outcome_probs(
     theta: Any,
     x: Any,
     rate: Any = 1.0,
-    gating: str = "bernoulli",
-    readout: str = "hold",
+    gating: str | Schedule = "bernoulli",
+    readout: str | Readout = "hold",
     device: Any = "exact",
     shots: int | None = None,
     seed: Seed = None,
@@ -130,5 +155,43 @@ def outcome_probs(
     """p_t(y) of shape ``(batch, steps, 2**n_output)``, in float64. See ``run``.
 
     An outcome y is the output bits, with the first output wire the most significant.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> cell, x = twiqrnn.LineCell(2, 2), np.zeros((1, 3, 1))
+        >>> twiqrnn.outcome_probs(cell, cell.initial_theta(), x).sum(-1).round(9)
+        array([[1., 1., 1.]])
     """
     return run(cell, theta, x, rate, gating, readout, device, shots, seed, records=False).probs
+
+
+def estimate(
+    cell: Cell,
+    theta: Any,
+    x: Any,
+    rate: Any = 1.0,
+    gating: str | Schedule = "bernoulli",
+    readout: str | Readout = "hold",
+    device: Any = "fake_marrakesh",
+    shots: int | None = None,
+    seed: Seed = None,
+    **settings: Any,
+) -> "Quote":
+    """What ``twiqrnn.run`` would cost with these arguments. Nothing is submitted.
+
+    QPU seconds = 2 s × jobs + Σ shots × (the pause between shots + the circuit's duration). A real
+    backend's calibration is read from the account. ``settings`` replace those of the device's
+    config. What ``run`` would refuse is refused, but for the budget: the table says how that
+    stands, and ``quote.cost.check_budget()`` raises.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> cell, x = twiqrnn.LineCell(1, 1), np.zeros((1, 20, 1))
+        >>> quote = twiqrnn.estimate(cell, cell.initial_theta(), x, device="fake_manila")
+        >>> quote.cost.jobs, quote.cost.shots, quote.applications
+        (1, 4000, 20)
+    """
+    request = Request(cell, theta, x, rate, gating, readout, seed=seed)
+    return get_backend(device, shots=shots, **settings).prepare(request).quote()

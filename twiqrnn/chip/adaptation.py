@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy
-from twiqrnn.chip.expected import price
-from twiqrnn.chip.windows import Windows, on_hardware
+from twiqrnn.chip.windows import Windows
 from twiqrnn.errors import InputError, checked_count
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.training.flat import Flat
@@ -122,16 +121,17 @@ def adapt(
     refit = _Refit(network, y, covered * (1.0 if weights is None else np.concatenate(weights)))
     windows, rng = replace(windows, network=network), np.random.default_rng(seed)
     seeds = [None if seed is None else int(rng.integers(2**63)) for _ in range(runs)]
-    if runs > 1 and on_hardware(windows.device):
-        cost = price(windows, seeds[0]).cost
-        if not cost.earlier:  # Else it passed when it began, and some of it is paid for.
-            what = f"adapting, in {runs} runs,"
-            cost.budget.check([(cost.job_seconds, runs)], what, "iterations, shots or rows")
+    first = windows.prepare(seed=seeds.pop(0))
+    # If some of it was sent earlier, it passed when it began, and that part is paid for.
+    if runs > 1 and windows.backend.has_budget and not (cost := first.cost).earlier:
+        what = f"adapting, in {runs} runs,"
+        cost.budget.check([(cost.job_seconds, runs)], what, "iterations, shots or rows")
 
     def measure() -> tuple[np.ndarray, float, float]:
         return refit(windows.run(seeds.pop(0)).probs)
 
-    (head, refitted, before), tuned, kept = measure(), None, False
+    head, refitted, before = refit(windows.measured(first.run()).probs)
+    tuned, kept = None, False
     if iterations:
         angles = Flat([network.theta])
         start, rng = angles.values, np.random.default_rng(seed or 0)

@@ -60,6 +60,14 @@ def memory_left(network: Network, x: Any, rate: Any = 1.0, noise: Any = None) ->
         x: The steps' inputs, ``(batch, steps, features)``.
         rate: Their rates α, which are not put through the model's gate.
         noise: The noise under which to run them, as for ``twiqrnn.run``.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.chip.forgetting import memory_left
+        >>> model = twiqrnn.QRNN(twiqrnn.LineCell(1, 2))
+        >>> bool(memory_left(model, np.zeros((1, 100, 1)))[0] < 1e-3)
+        True
     """
     x = to_numpy(x)
     if x.ndim != 3 or not x.size:

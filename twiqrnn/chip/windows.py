@@ -1,50 +1,21 @@
 """Cut long sequences into overlapping windows, each of which starts with an empty memory."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import torch
 
-from twiqrnn.arrays import padded, to_numpy
+from twiqrnn.arrays import padded, to_numpy, to_tensor
+from twiqrnn.backends.backend import Backend, PreparedJob
+from twiqrnn.backends.request import Request
 from twiqrnn.backends.result import Result
-from twiqrnn.backends.running import run
 from twiqrnn.cells import Cell
 from twiqrnn.chip.cutting import Cutter, Window
-from twiqrnn.circuits.config import DeviceConfig, WindowedConfig, device_config
 from twiqrnn.engine.kraus import fits
 from twiqrnn.errors import InputError
-from twiqrnn.gating import clock_counts
+from twiqrnn.gating import Readout, Schedule
 from twiqrnn.models.qrnn import QRNN
-
-
-def on_chip(device: Any) -> bool:
-    """Whether ``device`` is the name, the file or the config of a chip, or of a run on one."""
-    named = isinstance(device, str | os.PathLike | DeviceConfig)
-    return named and bool((config := device_config(device)).chip or config.export)
-
-
-def is_ideal(device: Any) -> bool:
-    """Whether a name or a config stands for a simulator without a chip's errors."""
-    return isinstance(device, str | os.PathLike | DeviceConfig) and not on_chip(device)
-
-
-def on_hardware(device: Any) -> bool:
-    """Whether ``device`` names one that counts its QPU seconds against a budget."""
-    return on_chip(device) and device_config(device).is_ibm
-
-
-def whole_chip(device: Any, network: QRNN) -> Any:
-    """``device``, using all good lines and mitigating their readout unless it says otherwise."""
-    if not on_chip(device):
-        return device
-    config = device_config(device)
-    simple = not config.unrolled and network.readout != "idle"
-    mitigation = simple if config.mitigation is None else config.mitigation
-    lines = config.lines or ("auto" if config.chip else None)  # A replay has its own.
-    return device_config(config, lines=lines, mitigation=mitigation)
 
 
 @dataclass(frozen=True)
@@ -71,16 +42,26 @@ class Windows:
     """What a device is asked to run: one batch, so that its budget is checked on the whole.
 
     Attributes:
-        device: The device, with the settings that ``whole_chip`` adds.
+        backend: Where they run. On a chip that is all its good lines, unless it says otherwise.
         x: ``(windows, steps, features)``.
         rate: ``(windows, steps)``: α, which has been through the gate. It is 0 in the padding.
         lengths: The steps of each whole sequence.
         uncut: Whether a stretch was left long because the network does not forget in it.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.chip.windows import Windows
+        >>> model, x = twiqrnn.QRNN(twiqrnn.LineCell(1, 2)), np.sin(np.arange(600.0))[:, None]
+        >>> windows = Windows.of(model, [x], device=twiqrnn.device_config("exact", window=200))
+        >>> len(windows.windows)
+        3
+        >>> np.allclose(windows.run().outputs[0], model(x[None])[0].detach(), atol=1e-4)
+        True
     """
 
     network: QRNN
-    device: Any
-    shots: int | None
+    backend: Backend
     windows: list[Window]
     x: np.ndarray
     rate: np.ndarray
@@ -108,35 +89,41 @@ class Windows:
             shots: For each step; by default the device's.
             spans: The steps wanted of each sequence, by its number; by default, all.
         """
-        xs, device = [to_numpy(x) for x in xs], whole_chip(device, network)
+        xs, backend = [to_numpy(x) for x in xs], network.predicting_on(device, shots=shots)
         spans = spans or {k: range(len(x)) for k, x in enumerate(xs)}
         _check(xs, spans)
         alphas = [network.rates(x[None])[0] for x in xs] if rates is None else rates
-        counts = [np.array(to_numpy(rate), float) for rate in alphas]
-        if network.gating == "clock":  # A window then ticks as the whole sequence does.
-            counts = [clock_counts(rate[None], np.zeros(1))[0][0] * 1.0 for rate in counts]
-        length, count, noise = _settings(network, device, shots)
+        settle = network.schedule.settle  # A window then ticks as the whole sequence does.
+        counts = [
+            to_numpy(settle(to_tensor("rate", own)[None], np.zeros(1))[0])[0] for own in alphas
+        ]
+        length = backend.config.window
+        length = "none" if length == "auto" and not backend.on_chip else length
         windows, refused = [Window(k, 0, s.start, s.stop, 0.0) for k, s in spans.items()], 0
         whole = length == "none" and not any(span.start for span in spans.values())
         if not whole and fits(network.cell.n_memory, network.cell.n_output):
-            cutter = Cutter(network, xs, counts, noise)
-            windows, refused = cutter.windows(spans, length, cutter.tolerance(spans, count))
+            ideal = backend.runs_circuits and not backend.on_chip
+            cutter = Cutter(network, xs, counts, None if ideal else network.noise)
+            windows, refused = cutter.windows(spans, length, cutter.tolerance(spans, backend.shots))
         x = padded([xs[w.sequence][w.start : w.stop] for w in windows])
         # The readout `probe` has nothing to read at rate 0.
-        fill = float(network.readout == "probe")
+        fill = float(Readout.of(network.readout).leaves_out(len(network.head)))
         rate = padded([counts[w.sequence][w.start : w.stop] for w in windows], fill)
-        if isinstance(device, str | os.PathLike | DeviceConfig):
-            device = WindowedConfig(**dict(device_config(device)))
-        return cls(network, device, shots, windows, x, rate, list(map(len, xs)), bool(refused))
+        return cls(network, backend, windows, x, rate, list(map(len, xs)), bool(refused))
 
     @property
     def arguments(
         self,
-    ) -> tuple[Cell, np.ndarray, np.ndarray, np.ndarray, str, str, Any, int | None]:
-        """Those of ``twiqrnn.run`` and ``twiqrnn.estimate``, up to the shots."""
+    ) -> tuple[Cell, np.ndarray, np.ndarray, np.ndarray, str | Schedule, str | Readout]:
+        """Those of ``twiqrnn.run``, up to the readout."""
         network = self.network
-        model = network.cell, to_numpy(network.theta)
-        return *model, self.x, self.rate, network.gating, network.readout, self.device, self.shots
+        angles = to_numpy(network.theta)
+        return network.cell, angles, self.x, self.rate, network.gating, network.readout
+
+    def prepare(self, *, seed: int | None = None) -> PreparedJob:
+        """The one job of all the windows. ``measured`` joins its result."""
+        request = Request(*self.arguments, seed=seed, records=False, windowed=True)
+        return self.backend.prepare(request)
 
     def joined(self, values: np.ndarray) -> list[np.ndarray]:
         """Values ``(windows, steps, n)`` as ``(steps, n)`` for each sequence; NaN if not kept."""
@@ -164,12 +151,9 @@ class Windows:
             self.joined(probs @ readout), outputs, errors, result.lines, result.misreads is not None
         )
 
-    @torch.no_grad()
     def run(self, seed: int | None = None) -> Measured:
         """Run all the windows in one call."""
-        options = self.network.with_noise({"device": self.device})
-        result = run(*self.arguments, seed=seed, records=False, noise=options.get("noise"))
-        return self.measured(result)
+        return self.measured(self.prepare(seed=seed).run())
 
     def __str__(self) -> str:
         count, steps = len(self.windows), sum(w.stop - w.start for w in self.windows)
@@ -187,13 +171,3 @@ def _check(xs: list[np.ndarray], spans: dict[int, range]) -> None:
     for k, span in spans.items():
         if not (0 <= k < len(xs) and 0 <= span.start < span.stop <= len(xs[k])):
             raise InputError(f"spans must hold steps of their sequences, got {span} of number {k}")
-
-
-def _settings(network: QRNN, device: Any, shots: int | None) -> tuple[int | str, int | None, Any]:
-    """The windows' length, the shots, and the noise under which forgetting is measured."""
-    if not isinstance(device, str | os.PathLike | DeviceConfig):
-        return "none", shots, None
-    config, chip = device_config(device), on_chip(device)
-    length = "none" if config.window == "auto" and not chip else config.window
-    noisy = chip or config.device == "exact"
-    return length, config.shots_or(shots), network.noise if noisy else None

@@ -1,7 +1,8 @@
-"""Which device runs a sequence, and how. Importing this loads neither PennyLane nor Qiskit."""
+"""The settings of a device file, as plain data. Neither PennyLane nor Qiskit is imported."""
 
 import os
 import re
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,24 +12,36 @@ from twiqrnn.config import Settings, read_yaml
 from twiqrnn.errors import InputError, validated
 
 DEFAULT_SHOTS = 4000
-NAMES = "exact, default.mixed, aer, ibm, or a backend such as fake_marrakesh or ibm_marrakesh"
+NAMES = (
+    "exact, default.mixed, aer, ibm, a backend such as fake_marrakesh or ibm_marrakesh, "
+    "or a PennyLane device's name"
+)
 # What a replay needs, beside the model, the data and the shots, to build the same circuits.
 REPLAYED = {"source", "patterns", "unrolled", "trotter_tolerance", "window", "mitigation"}
 
-_NAME = re.compile(r"exact|default\.mixed|aer|ibm|replay|(fake|ibm)_[a-z0-9_]+")
+_OURS = re.compile(r"exact|default\.mixed|aer|ibm|replay|(fake|ibm)_[a-z0-9_]+")
+_IN_FULL = {"twiqrnn.aer": "aer", "twiqrnn.ibm": "ibm"}
 
 
 class DeviceConfig(Settings):
-    """The settings of a device file. docs/devices.md explains each."""
+    """The settings of a device file. docs/devices.md explains each.
+
+    ``device_config`` makes one.
+
+    Example:
+        >>> from twiqrnn import DeviceConfig
+        >>> DeviceConfig(device="aer", backend="fake_manila").chip
+        'fake_manila'
+    """
 
     device: str = "exact"
     backend: str | None = None
     shots: Annotated[int, Field(gt=0, strict=True)] | Literal["exact"] | None = None
     source: Literal["auto", "coin", "host", "coherent"] = "auto"
-    patterns: int = Field(32, ge=2, le=100_000)
+    patterns: int = Field(default=32, ge=2, le=100_000)
     unrolled: bool = False
     one_pass: bool | Literal["auto"] = "auto"
-    trotter_tolerance: float = Field(0.02, ge=1e-6)
+    trotter_tolerance: float = Field(default=0.02, ge=1e-6)
     qubits: tuple[NonNegativeInt, ...] | None = None
     lines: Annotated[int, Field(ge=1, le=999, strict=True)] | Literal["auto"] | None = None
     window: Annotated[int, Field(ge=1, strict=True)] | Literal["auto", "none"] = "auto"
@@ -37,7 +50,7 @@ class DeviceConfig(Settings):
     rep_delay: NonNegativeFloat | None = None
     calibration: Path | None = None
     budget: NonNegativeFloat | None = None
-    run: str | None = Field(None, min_length=1, max_length=200, coerce_numbers_to_str=True)
+    run: str | None = Field(default=None, min_length=1, max_length=200, coerce_numbers_to_str=True)
     wait: bool = True
     timeout: NonNegativeFloat | None = None
     ledger: Path | None = None
@@ -46,7 +59,9 @@ class DeviceConfig(Settings):
     @field_validator("device", "backend", mode="before")
     @classmethod
     def _lower_case(cls, name: Any) -> Any:
-        return name.strip().lower() if isinstance(name, str) else name
+        if not isinstance(name, str):
+            return name
+        return _IN_FULL.get(name := name.strip().lower(), name)
 
     @field_validator("shots", mode="before")
     @classmethod
@@ -55,7 +70,7 @@ class DeviceConfig(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not _NAME.fullmatch(self.device):
+        if not _is_name(self.device):
             raise ValueError(f"device must be {NAMES}; got {self.device!r}")
         if self.backend is not None and self.device not in ("aer", "ibm"):
             raise ValueError(f"backend goes with device aer or ibm, got device {self.device}")
@@ -76,7 +91,7 @@ class DeviceConfig(Settings):
     def check_acting(self, origin: str) -> Self:
         """Refuse a setting on which this device has no way to act."""
         chip, name, changed = self.chip is not None, self.device, self.changed()
-        simulator = name != "replay" and not name.startswith("ibm")
+        simulator = name in ("default.mixed", "aer") or name.startswith("fake_")
         conditions = [
             (("source", "patterns", "unrolled"), name != "exact", "a device that runs circuits"),
             (("qubits", "lines", "decoupling", "rep_delay"), chip, "a backend"),
@@ -84,7 +99,7 @@ class DeviceConfig(Settings):
             (("budget", "run", "wait", "timeout", "ledger"), self.is_ibm, "an ibm or fake backend"),
             (
                 ("one_pass",),
-                simulator and name != "exact" and self.ledger is None,
+                simulator and self.ledger is None,
                 "a simulator of circuits that keeps no ledger",
             ),
         ]
@@ -125,31 +140,22 @@ class DeviceConfig(Settings):
         """The shots of a run that asks for ``shots``; ``None`` for exact probabilities."""
         if shots is not None or self.shots == "exact":
             return shots
-        exact = self.device in ("exact", "default.mixed")
-        return self.shots or (None if exact else DEFAULT_SHOTS)
+        sampling = self.is_ibm or self.device in ("aer", "replay")
+        return self.shots or (DEFAULT_SHOTS if sampling else None)
 
 
-class WindowedConfig(DeviceConfig):
-    """The config of sequences that have been cut as its ``window`` says."""
+DeviceName = str | os.PathLike | DeviceConfig
 
 
-def check_uncut(device: Any) -> None:
-    """Refuse a ``window`` where sequences are run whole."""
-    if isinstance(device, WindowedConfig) or not isinstance(
-        device, str | os.PathLike | DeviceConfig
-    ):
-        return
-    if "window" in (config := device_config(device)).changed() and config.export is None:
-        raise InputError(
-            "window is for forecasts, and here every sequence is run whole: leave it out, or cut "
-            "the sequences with twiqrnn.chip.windows.Windows"
-        )
-
-
-def device_config(device: str | os.PathLike[str] | DeviceConfig, **settings: Any) -> DeviceConfig:
+def device_config(device: DeviceName, **settings: Any) -> DeviceConfig:
     """The config of a device's name, a YAML file, an exported run's ZIP or a calibration's JSON.
 
     ``settings`` that are not ``None`` replace those of the file. Its paths are relative to it.
+
+    Example:
+        >>> from twiqrnn import device_config
+        >>> device_config("fake_marrakesh", shots=1000, budget=10).budget
+        10.0
     """
     changes = {key: value for key, value in settings.items() if value is not None}
     origin = "device" if isinstance(device, DeviceConfig) or _is_name(device) else str(device)
@@ -157,17 +163,18 @@ def device_config(device: str | os.PathLike[str] | DeviceConfig, **settings: Any
 
 
 def _is_name(device: str | os.PathLike[str]) -> bool:
-    return bool(_NAME.fullmatch(str(device).strip().lower()))
+    name = str(device).strip().lower()
+    return bool(_OURS.fullmatch(name) or entry_points(group="pennylane.plugins", name=name))
 
 
-def _read(device: str | os.PathLike[str] | DeviceConfig, changes: dict[str, Any]) -> DeviceConfig:
+def _read(device: DeviceName, changes: dict[str, Any]) -> DeviceConfig:
     if isinstance(device, DeviceConfig):
         return validated(DeviceConfig, device.model_dump() | changes, "device")
     file = Path(device)
     if _is_name(device):
         return validated(DeviceConfig, {"device": str(device)} | changes, "device")
     if not file.is_file():
-        raise InputError(f"device must be {NAMES}, or a file that exists; got {str(device)!r}")
+        raise InputError(f"device must be {NAMES}; or a file that exists; got {str(device)!r}")
     if file.suffix.lower() == ".json":
         return validated(DeviceConfig, {"device": "aer", "calibration": file} | changes, str(file))
     exported = file.suffix.lower() == ".zip"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import confusion_matrix
 
-from twiqrnn.circuits.config import DeviceConfig, check_uncut
+from twiqrnn.backends.backend import Backend
 from twiqrnn.classification.base import SequenceClassifier, check_labels
 from twiqrnn.config import Settings, load_config
 from twiqrnn.data.case_files import CaseSet, read_cases
@@ -32,23 +32,22 @@ def label_file(
     model: Path,
     data: Path,
     out: Path,
-    device: DeviceConfig,
+    backend: Backend,
     overrides: Iterable[str] = (),
     rows: str | None = None,
     seed: int | None = None,
 ) -> None:
     """Write a label for each case of a file, or for those in ``rows``, and report."""
     classifier, new = load_with_cases(model, data, overrides, rows)
-    check_uncut(device)
-    on_device = device.device != "exact" or device.shots_or(None) is not None
+    backend.check_whole()
+    on_device = not backend.exact
     if on_device and classifier.model != "qrnn":
         raise InputError(QUANTUM_INSPIRED)
     exact = predictions = labelled(classifier, new, classifier.predict_proba(new.cases))
     if on_device:
-        from twiqrnn.chip.windows import whole_chip
-
-        device = whole_chip(device, classifier.qrnn_)
-        probs, stderr = classifier.run(new.cases, device=device, seed=seed)
+        probs, stderr = classifier.run(
+            new.cases, device=classifier.qrnn_.predicting_on(backend), seed=seed
+        )
         predictions = labelled(classifier, new, probs).assign(stderr=stderr)
     save_table(predictions, out)
     print(summary(scores(predictions, classifier.classes_)))

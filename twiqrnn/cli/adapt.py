@@ -59,12 +59,12 @@ def calibration(
     out: Annotated[Path, Option(help="The JSON file to write.")],
 ) -> None:
     """Save a chip's errors and times, for --noise and --device. It takes no QPU time."""
-    from twiqrnn.backends.noise.profile import noise_config
-    from twiqrnn.circuits.calibrations import save_calibration
-    from twiqrnn.circuits.devices import open_device
+    from twiqrnn.backends.devices.calibrations import save_calibration
+    from twiqrnn.backends.noise.profile import noisy_chip
     from twiqrnn.storage.targets import check_document
 
     check_document(out, "calibration")
-    chip = open_device(noise_config(backend), None, 0).device.backend_for([])
+    chip = noisy_chip(backend).device.backend_for([])
+    assert chip is not None
     save_calibration(chip, out)
     print(f"Wrote {out}: {chip.name}, {chip.num_qubits} qubits.")

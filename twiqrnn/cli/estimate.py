@@ -31,9 +31,7 @@ def estimate(
 
     It fails where `predict` would be refused.
     """
-    from twiqrnn.chip.windows import whole_chip
     from twiqrnn.circuits.config import device_config
-    from twiqrnn.circuits.estimates import estimate as price
     from twiqrnn.classification import holds_classifier
     from twiqrnn.errors import InputError, checked_choice
     from twiqrnn.forecasting.files import load_with_data
@@ -54,10 +52,9 @@ def estimate(
         if stderr is not None:
             raise InputError(f"--stderr is for forecasts, and {model} is a classifier")
         network, x, rate = circuit_inputs(model, data, settings, rows)
-        gating = network.gating, network.readout
         with same_jobs("predict", model, data, rows):
-            chip = whole_chip(config, network)
-            print(quote := price(network.cell, network.theta, x, rate, *gating, chip, seed=seed))
+            job = network.prepare(x, rate, device=network.predicting_on(config), seed=seed)
+            print(quote := job.quote())
     else:
         predictor, dataset = load_with_data(model, data, settings)
         with same_jobs("predict", model, data, rows):

@@ -2,14 +2,13 @@
 
 With w_n = Pr(N_t = n), the memory given the outcomes so far follows
 
-    σ_t = w_0 [y_t repeats] σ_{t-1} + K_y (Σ_{n≥1} w_n E^{n-1} σ_{t-1}) K_y†,
+    σ_t = w_0 [a skipped step reads y_t] σ_{t-1} + K_y (Σ_{n≥1} w_n E^{n-1} σ_{t-1}) K_y†,
 
 and the trace of the last σ is the probability. Each step divides σ by its trace. The divisors are
 constants to the gradient, which flows through the last trace alone and is still exact.
 """
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,13 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from twiqrnn.arrays import to_numpy
-from twiqrnn.backends.request import Request
+from twiqrnn.cells import Circuit
 from twiqrnn.compiling import compiler
 from twiqrnn.derivatives import FirstOrder
 from twiqrnn.engine.kraus import kraus_operators
 from twiqrnn.engine.threads import serial_blas
 from twiqrnn.errors import InputError
+from twiqrnn.gating import Readout, Schedule
 
 MAX_RATE = 1000
 _STRETCH_FLOATS = 2**22
@@ -129,35 +129,43 @@ class _Filter(FirstOrder):
         return grads[1], grads[2], None, grads[0]
 
 
-def count_probabilities(gating: str, rate: torch.Tensor) -> torch.Tensor:
-    """Pr(N_t = n) on a new last axis. Under ``clock``, ``rate`` holds the counts."""
-    if gating == "bernoulli":
-        return torch.stack([1 - rate, rate], -1)
-    most = rate.max().item()
-    if most > MAX_RATE:
-        raise InputError(f"for a likelihood, rate must be at most {MAX_RATE:,}, got {most:g}")
-    if gating == "clock":
-        return torch.nn.functional.one_hot(rate.long(), int(most) + 2).double()
-    n = torch.arange(int(most + 10 * math.sqrt(most) + 20), dtype=torch.float64)
-    rate = rate[..., None] + 1e-300  # Keeps the slope at 0 finite.
-    return torch.exp(n * rate.log() - rate - torch.lgamma(n + 1))
+def _count_probabilities(schedule: Schedule, rate: torch.Tensor) -> torch.Tensor:
+    """Pr(N_t = n) for n = 0, 1, ... on a new last axis, which has two entries at least."""
+    fewest, chances = schedule.law(rate)
+    counts = fewest[..., None] + torch.arange(chances.shape[-1])
+    return chances.new_zeros(*rate.shape, max(int(counts.max()) + 1, 2)).scatter(
+        -1, counts, chances
+    )
 
 
-def log_likelihood(request: Request, y: torch.Tensor) -> torch.Tensor:
+def log_likelihood(
+    circuit: Circuit,
+    theta: torch.Tensor,
+    x: torch.Tensor,
+    rate: torch.Tensor,
+    schedule: Schedule,
+    readout: Readout,
+    y: torch.Tensor,
+) -> torch.Tensor:
     """log Pr(y_1, ..., y_T) of each sequence of outcomes ``(batch, steps)``, or -inf."""
-    d, (batch, steps) = 2**request.cell.n_memory, y.shape
-    skipped = torch.zeros_like(y)
-    if request.readout != "idle":
-        skipped[:, 1:] = y[:, :-1]
+    d, (batch, steps) = 2**circuit.n_memory, y.shape
+    if (most := schedule.most(rate).max().item()) > MAX_RATE:
+        raise InputError(f"for a likelihood, rate must be at most {MAX_RATE:,}, got {most:g}")
+    table = readout.in_one_pass(2**circuit.n_output)
+    if (table[table] != table).any():  # Or y would not tell what the next skipped step reads.
+        raise InputError(
+            f"for a likelihood, readout {readout.name!r} must leave alone what it has read once"
+        )
+    skipped = torch.from_numpy(table)[torch.nn.functional.pad(y[:, :-1], (1, 0))]
 
     def advance(part: slice, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        weights = count_probabilities(request.gating, request.rate[:, part])
+        weights = _count_probabilities(schedule, rate[:, part])
         none = weights[..., :1] * (y == skipped)[:, part, None]
-        kraus = kraus_operators(request.circuit, request.theta, request.x[:, part])
+        kraus = kraus_operators(circuit, theta, x[:, part])
         return _Filter.apply(kraus, torch.cat([none, weights[..., 1:]], 2), y[:, part], states)
 
-    longest = max(1, _STRETCH_FLOATS // (2 * batch * d * d << request.cell.n_output))
-    if steps > longest and request.differentiable:
+    longest = max(1, _STRETCH_FLOATS // (2 * batch * d * d << circuit.n_output))
+    if steps > longest and torch.is_grad_enabled():
         advance = functools.partial(checkpoint, advance, use_reentrant=False)
     states = torch.zeros(batch, d, d, dtype=torch.complex128)
     states[:, 0, 0] = 1

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from twiqrnn.cells import Circuit
-from twiqrnn.engine.exact import STRETCH_FLOATS, kraus_expansion, stretches
 from twiqrnn.engine.kraus import kraus_operators
+from twiqrnn.engine.recurrence import STRETCH_FLOATS, kraus_expansion, stretches
 from twiqrnn.engine.scan_kernels import new_room, operators
 from twiqrnn.engine.simd import (
     WIDTH,
@@ -24,7 +24,7 @@ from twiqrnn.engine.simd import (
 )
 from twiqrnn.engine.states import leap_threshold, normalised, pack, transfer_matrix, unpack
 from twiqrnn.engine.threads import serial_blas
-from twiqrnn.gating import Records, draw_counts
+from twiqrnn.gating import Records, Schedule
 
 
 @kernel
@@ -105,8 +105,8 @@ def sample(
     circuit: Circuit,
     theta: torch.Tensor,
     x: torch.Tensor,
-    rate: np.ndarray,
-    gating: str,
+    rate: torch.Tensor,
+    schedule: Schedule,
     kets: np.ndarray,
     held: np.ndarray,
     rng: np.random.Generator,
@@ -114,15 +114,15 @@ def sample(
     """Yield the records of one stretch of steps after another.
 
     ``kets`` ``(batch, shots, d)`` and the outcomes ``held`` ``(batch, shots)`` advance in place.
-    Under ``clock``, ``rate`` holds the numbers of applications.
+    ``rate`` has been through ``schedule.settle``.
     """
     batch, shots, d = kets.shape
     theta, x = theta.detach(), x.detach()
     expansion = kraus_expansion(circuit, theta, x)
-    leaps = rate > leap_threshold(d)
+    leaps = schedule.most(rate).numpy() > leap_threshold(d)
     longest = STRETCH_FLOATS // (batch * (shots + expansion.floats_per_step))
     for steps in stretches(leaps.max(0), longest):
-        counts = draw_counts(gating, rate[:, steps], shots, rng)
+        counts = schedule.draw(rate[:, steps], shots, rng)
         looped = np.array(counts.swapaxes(1, 2), np.int64, order="C")
         for b in np.flatnonzero(leaps[:, steps.start]):
             kraus = kraus_operators(circuit, theta, x[b, steps])[0]

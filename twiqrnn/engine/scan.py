@@ -19,9 +19,9 @@ def _zeros(needed: bool, *shape: int) -> np.ndarray:
 
 
 class Scan(FirstOrder):
-    """``apply(table, coefficients, rate, states, options)`` gives ``(probs, final states)``.
+    """``apply(table, coefficients, chances, states, options)`` gives ``(probs, final states)``.
 
-    ``options`` holds the remaining fields of ``scan_kernels.Steps``.
+    ``options`` holds the remaining fields of ``scan_kernels.Stretch``.
     """
 
     @staticmethod
@@ -29,45 +29,45 @@ class Scan(FirstOrder):
         ctx: Any,
         table: torch.Tensor,
         coefficients: torch.Tensor,
-        rate: torch.Tensor,
+        chances: torch.Tensor,
         states: torch.Tensor,
-        options: tuple[int, bool, int, int, bool, np.ndarray],
+        options: tuple[np.ndarray, bool, int, int, bool, np.ndarray],
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        steps = scan_kernels.Steps(_array(table), _array(coefficients), _array(rate), *options)
-        final = _array(states).copy()
-        probs = np.empty((*rate.shape, steps.n_outcomes))
-        trail = _zeros(any(ctx.needs_input_grad), *rate.shape, final.shape[1])
-        tangents = _zeros(ctx.needs_input_grad[2], *trail.shape)
+        steps = scan_kernels.Stretch(_array(table), _array(coefficients), _array(chances), *options)
+        final, shape = _array(states).copy(), steps.fewest.shape
+        probs = np.empty((*shape, steps.n_outcomes))
+        trail = _zeros(any(ctx.needs_input_grad), *shape, final.shape[1])
+        ends = _zeros(ctx.needs_input_grad[2], *trail.shape)
         ctx.options = options
-        ctx.cost = 3 * rate.numel() * table.shape[1] * (1 if steps.dense else steps.d)
+        ctx.cost = 3 * steps.fewest.size * table.shape[1] * (1 if steps.dense else steps.d)
         in_parallel(
-            lambda i, j: scan_kernels.scan(steps, i, j, final, probs, trail, tangents),
-            len(rate),
+            lambda i, j: scan_kernels.scan(steps, i, j, final, probs, trail, ends),
+            len(final),
             ctx.cost,
         )
-        ctx.save_for_backward(table, coefficients, rate, *map(torch.from_numpy, (trail, tangents)))
+        ctx.save_for_backward(table, coefficients, chances, *map(torch.from_numpy, (trail, ends)))
         return torch.from_numpy(probs), torch.from_numpy(final)
 
     @staticmethod
     def backward(ctx: Any, d_probs: torch.Tensor, d_final: torch.Tensor) -> tuple[Any, ...]:
-        table, coefficients, rate, trail, tangents = map(_array, ctx.saved_tensors)
-        steps = scan_kernels.Steps(table, coefficients, rate, *ctx.options)
+        table, coefficients, chances, trail, ends = map(_array, ctx.saved_tensors)
+        steps = scan_kernels.Stretch(table, coefficients, chances, *ctx.options)
         cotangents, pulled = _array(d_final).copy(), _array(d_probs)
         d_coefficients = _zeros(ctx.needs_input_grad[1], *coefficients.shape)
-        d_rate = _zeros(ctx.needs_input_grad[2], *rate.shape)
+        d_chances = _zeros(ctx.needs_input_grad[2], *chances.shape)
         d_table = np.zeros_like(table)
 
         def pull(i: int, j: int) -> np.ndarray:
             # Threads share a table that has a row per step; a mixed one, they would both add to.
             own = np.zeros_like(table) if i and coefficients.size else d_table
             scan_kernels.scan_adjoint(
-                steps, i, j, cotangents, pulled, trail, tangents, own, d_coefficients, d_rate
+                steps, i, j, cotangents, pulled, trail, ends, own, d_coefficients, d_chances
             )
             return own
 
-        for part in in_parallel(pull, len(rate), 2 * ctx.cost):
+        for part in in_parallel(pull, len(chances), 2 * ctx.cost):
             if part is not d_table:
                 d_table += part
-        grads = d_table, d_coefficients, d_rate, cotangents, None
+        grads = d_table, d_coefficients, d_chances, cotangents, None
         needed = zip(grads, ctx.needs_input_grad, strict=True)
         return tuple(torch.from_numpy(grad) if wanted else None for grad, wanted in needed)

@@ -5,7 +5,6 @@ outcome) to Σ_n w_n Aⁿ s, where A is one application. Where a qubit on a nois
 the memory first decays while it waits for the bit, and decays again if the step is skipped.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,20 +18,28 @@ from twiqrnn.engine.channel_kernels import (
 )
 from twiqrnn.engine.simd import aligned, kernel
 
-BERNOULLI, POISSON, CLOCK = range(3)
+_NEGLIGIBLE = 1e-17
 _BLOCK_FLOATS = 2**15  # Operators mixed at a time: they stay in cache.
 
 
-class Steps(NamedTuple):
-    """A stretch of a batch, with ``table`` and ``coefficients`` as ``Expansion.at`` gives them.
+class Stretch(NamedTuple):
+    """Some steps of a batch.
 
-    ``waits`` is empty, or holds the flat matrices of the two decays of a tossed step.
+    Attributes:
+        table: The operators, as ``Expansion.at`` gives them.
+        coefficients: How each step mixes the rows of ``table``.
+        chances: Pr(N = fewest + k), ``(batch, steps, k)``, as ``Schedule.law`` gives them.
+        fewest: ``(batch, steps)``.
+        probe: Whether a step outputs the outcome of its last application, and not the held one.
+        d: The dimension of the memory.
+        dense: Whether the operators are matrices on the state, and not Kraus operators.
+        waits: Empty, or the flat matrices of the two decays of a tossed step.
     """
 
     table: np.ndarray
     coefficients: np.ndarray
-    rate: np.ndarray
-    schedule: int
+    chances: np.ndarray
+    fewest: np.ndarray
     probe: bool
     d: int
     n_outcomes: int
@@ -59,28 +66,32 @@ def operators(
 
 
 @kernel
-def _most_applications(steps: Steps) -> int:
-    rate = steps.rate.max()
-    return int(rate + 10 * math.sqrt(rate) + 20) if steps.schedule == POISSON else int(rate) + 1
+def _new_weights(steps: Stretch) -> np.ndarray:
+    return np.empty(steps.fewest.max() + steps.chances.shape[2])
 
 
 @kernel
-def _weights(schedule: int, rate: float, w: np.ndarray) -> int:
-    """Fill ``w[n]`` with Pr(N = n), and return the last n that counts."""
-    if schedule == BERNOULLI:
-        w[0], w[1] = 1 - rate, rate
-        return 1
-    n = int(rate)
-    w[:n], w[n] = 0, 1
-    if schedule == CLOCK:
-        return n
-    for k in range(n, 0, -1):  # From the mode outwards, since exp(-rate) may underflow.
-        w[k - 1] = w[k] * k / rate
-    while w[n] > 1e-17 and n + 1 < len(w):
-        n += 1
-        w[n] = w[n - 1] * rate / n
-    w[: n + 1] /= w[: n + 1].sum()
-    return n
+def _weights(chances: np.ndarray, fewest: int, one_more: bool, w: np.ndarray) -> int:
+    """Fill ``w[n]`` with Pr(N = n), and return the last n that counts.
+
+    With ``one_more`` the next one counts too, since a chance of zero can have a slope.
+    """
+    last = len(chances) - 1
+    while last > 0 and chances[last - one_more] < _NEGLIGIBLE and chances[last] < _NEGLIGIBLE:
+        last -= 1
+    for n in range(fewest):
+        w[n] = 0
+    for k in range(last + 1):
+        w[fewest + k] = chances[k]
+    return fewest + last
+
+
+@kernel
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
 
 
 @kernel
@@ -91,30 +102,30 @@ def _add(out: np.ndarray, weight: float, values: np.ndarray) -> None:
 
 @kernel
 def scan(
-    steps: Steps,
+    steps: Stretch,
     first: int,
     last: int,
     states: np.ndarray,
     probs: np.ndarray,
     trail: np.ndarray,
-    tangents: np.ndarray,
+    ends: np.ndarray,
 ) -> None:
     """Advance ``states[first:last]`` through all steps, and fill ``probs``.
 
-    Unless they are empty, ``trail`` gets the state before each step, and ``tangents`` the
-    derivative of the state after it in that step's rate.
+    Unless they are empty, ``trail`` gets the state before each step, and ``ends`` the state
+    after the most applications that count there. The gradient in the chances needs those.
     """
-    d, length, size = steps.d, steps.rate.shape[1], states.shape[1]
+    d, length, size = steps.d, steps.fewest.shape[1], states.shape[1]
     scratch, room = new_scratch(d, steps.n_outcomes, steps.dense), new_room(steps.table)
-    block, w = len(room), np.empty(_most_applications(steps) + 1)
-    power = np.empty(size)
+    block, w = len(room), _new_weights(steps)
+    power, one_more = np.empty(size), steps.probe or ends.size > 0
     for b in range(first, last):
         state = states[b]
         for start in range(0, length, block):
             stop = min(start + block, length)
             ops = operators(steps.table, steps.coefficients, b, start, stop, room)
             for t in range(start, stop):
-                n = _weights(steps.schedule, steps.rate[b, t], w)
+                n = _weights(steps.chances[b, t], steps.fewest[b, t], one_more, w)
                 tossed = len(steps.waits) > 0 and 0 < w[0] < 1
                 if tossed:
                     transform(steps.waits[0], state, state, scratch)
@@ -122,8 +133,6 @@ def scan(
                     power[i] = state[i]
                 if tossed:
                     transform(steps.waits[1], state, state, scratch)
-                if tangents.size:
-                    _add(tangents[b, t], -1.0 if steps.schedule == BERNOULLI else -w[0], state)
                 for i in range(size):
                     state[i] *= w[0]
                 if trail.size:
@@ -132,9 +141,9 @@ def scan(
                 for k in range(1, n + 1):
                     apply(ops[t - start], power, power, scratch)
                     _add(state, w[k], power)
-                    if tangents.size:
-                        slope = 1.0 if steps.schedule == BERNOULLI else w[k - 1] - w[k]
-                        _add(tangents[b, t], slope, power)
+                if ends.size:
+                    for i in range(size):
+                        ends[b, t, i] = power[i]
                 trace = 0.0  # One, but for rounding errors, which would add up.
                 for i in range(d):
                     trace += state[i * d + i]
@@ -147,26 +156,27 @@ def scan(
 
 @kernel
 def scan_adjoint(
-    steps: Steps,
+    steps: Stretch,
     first: int,
     last: int,
     cotangents: np.ndarray,
     d_probs: np.ndarray,
     trail: np.ndarray,
-    tangents: np.ndarray,
+    ends: np.ndarray,
     d_table: np.ndarray,
     d_coefficients: np.ndarray,
-    d_rate: np.ndarray,
+    d_chances: np.ndarray,
 ) -> None:
     """Pull ``cotangents[first:last]`` back from the final states to the initial ones.
 
-    Adds to ``d_table``, and fills ``d_coefficients`` and ``d_rate`` unless they are empty.
+    Adds to ``d_table``, and fills ``d_coefficients`` and ``d_chances`` unless they are empty.
     """
-    d, length, size = steps.d, steps.rate.shape[1], cotangents.shape[1]
+    d, length, size = steps.d, steps.fewest.shape[1], cotangents.shape[1]
     table, mixed = steps.table, steps.coefficients.shape[2] > 0
     scratch = new_scratch(d, steps.n_outcomes, steps.dense)
     room, d_room = new_room(table), new_room(table)
-    block, w = len(room), np.empty(_most_applications(steps) + 1)
+    block, w = len(room), _new_weights(steps)
+    one_more = steps.probe or ends.size > 0
     powers, pulled, extra = np.empty((len(w), size)), np.empty(size), np.empty(table.shape[1])
     d_block = np.empty(table.shape if mixed else (0, 0))
     for b in range(first, last):
@@ -177,11 +187,12 @@ def scan_adjoint(
             d_ops = d_room[: len(ops)] if mixed else d_table[b * length + start : b * length + stop]
             for t in range(stop - 1, start - 1, -1):
                 op, d_op = ops[t - start], d_ops[t - start]
-                n = _weights(steps.schedule, steps.rate[b, t], w)
+                fewest = steps.fewest[b, t]
+                n = _weights(steps.chances[b, t], fewest, one_more, w)
                 if not steps.probe:
                     _add(cotangent[d * d :], 1.0, d_probs[b, t])
-                if d_rate.size:
-                    d_rate[b, t] = np.dot(cotangent, tangents[b, t])
+                if d_chances.size:
+                    d_chances[b, t, n - fewest] = _dot(cotangent, ends[b, t])
                 if n == 0:
                     d_op[:] = 0
                     continue
@@ -195,6 +206,8 @@ def scan_adjoint(
                 if tossed:
                     transform_adjoint(steps.waits[1], cotangent, scratch)
                 for k in range(n - 1, -1, -1):
+                    if d_chances.size and k >= fewest:
+                        d_chances[b, t, k - fewest] = _dot(cotangent, powers[k])
                     apply_adjoint(op, powers[k], pulled, d_op if k == n - 1 else extra, scratch)
                     if k < n - 1:
                         _add(d_op, 1.0, extra)

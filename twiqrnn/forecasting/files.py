@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+from twiqrnn.backends.running import get_backend
 from twiqrnn.circuits.config import DeviceConfig
 from twiqrnn.classification import holds_classifier
 from twiqrnn.config import Settings, load_config
@@ -51,6 +52,7 @@ def predict_file(
 ) -> None:
     """Write a prediction for each row, or the forecast ``ahead`` steps past the end, and report."""
     check_table_output(out, model := model_file(model), data, *device.files())
+    backend = get_backend(device)
     if holds_classifier(model):
         from twiqrnn.classification.predictions import label_file
 
@@ -58,13 +60,13 @@ def predict_file(
             raise InputError(
                 f"--ahead needs a model from `twiqrnn fit`, and {model} is a classifier"
             )
-        label_file(model, data, out, device, overrides, rows, seed)
+        label_file(model, data, out, backend, overrides, rows, seed)
         return
     predictor, dataset = load_with_data(model, data, overrides)
     if ahead is None:
-        prediction = predictor.predict(dataset, rows, device, seed=seed)
+        prediction = predictor.predict(dataset, rows, backend, seed=seed)
         frame, text = prediction.frame, str(prediction.report)
-    elif device.device != "exact" or device.shots_or(None) or rows:
+    elif not backend.exact or rows:
         raise InputError("--ahead runs on the exact engine, with no --device, --shots or --rows")
     elif isinstance(predictor, Forecaster):
         with warnings.catch_warnings(action="ignore", category=ForecastWarning):

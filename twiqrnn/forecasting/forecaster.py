@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twiqrnn.chip.windows import is_ideal
+from twiqrnn.backends.backend import Backend
 from twiqrnn.data import Dataset, Duration, Layout, Series, read_series
 from twiqrnn.data.layout import NONE
 from twiqrnn.errors import InputError, validated
@@ -120,9 +120,9 @@ class Forecaster(Predictor[ForecastTrace]):
         frame.attrs["notes"] = [*data.notes, *cautions(self.recipe, outputs)]
         return frame
 
-    def network_on(self, device: Any) -> QRNN:
+    def network_on(self, backend: Backend) -> QRNN:
         """A head that was adapted to a chip makes up for errors that an ideal device lacks."""
-        if self.recipe.blend.head is None or not is_ideal(device):
+        if self.recipe.blend.head is None or backend.on_chip:
             return self.network
         network = copy.deepcopy(self.network)
         network.set_head(np.array(self.recipe.blend.head))

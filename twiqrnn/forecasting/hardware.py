@@ -10,18 +10,18 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.backend import Backend
+from twiqrnn.backends.devices.quote import Quote
 from twiqrnn.backends.request import MAX_SHOTS
+from twiqrnn.backends.running import get_backend
 from twiqrnn.chip.adaptation import adapt as adapt_network
-from twiqrnn.chip.expected import expectation, price
-from twiqrnn.chip.windows import is_ideal
-from twiqrnn.circuits.config import device_config
-from twiqrnn.circuits.estimates import Quote
+from twiqrnn.chip.expected import expectation
 from twiqrnn.data import Dataset
 from twiqrnn.data.rows import Rows
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.blend import Blend
 from twiqrnn.forecasting.forecaster import Forecaster
-from twiqrnn.forecasting.predictor import Outputs, Predictor, device_name
+from twiqrnn.forecasting.predictor import Outputs, Predictor
 from twiqrnn.forecasting.recipe import Recipe
 from twiqrnn.forecasting.report import Report
 from twiqrnn.forecasting.split import truth
@@ -89,11 +89,11 @@ def outlook(
     """
     if stderr is not None and not 0 < stderr < math.inf:
         raise InputError(f"stderr must be a positive number, got {stderr}")
-    data, config = predictor.read(source), device_config(device, shots=shots)
+    data, backend = predictor.read(source), get_backend(device, shots=shots)
     traces, chosen = predictor.traces(data), predictor.chosen(data, rows)
-    windows = predictor.windows(data, traces, chosen, config, None)
+    windows = predictor.windows(data, traces, chosen, backend)
     with predictor.command("predict", source, rows):
-        quote, count = price(windows, seed), config.shots_or(None) or 0
+        quote, count = windows.prepare(seed=seed).quote(), backend.shots or 0
     try:
         measured = expectation(windows, quote)
     except InputError as error:
@@ -110,9 +110,11 @@ def outlook(
     if needed > MAX_SHOTS:
         facts["Error bar"] += f", and the limit is {MAX_SHOTS:,}"
     else:
-        again = predictor.windows(data, traces, chosen, device_config(config, shots=needed), None)
+        again = predictor.windows(data, traces, chosen, get_backend(backend, shots=needed))
         try:
-            facts["Error bar"] += f" and {price(again, seed).cost.qpu_seconds:,.1f} QPU seconds"
+            facts["Error bar"] += (
+                f" and {again.prepare(seed=seed).cost.qpu_seconds:,.1f} QPU seconds"
+            )
         except InputError as refusal:
             facts["Error bar"] += f", but {refusal}"
     return Outlook(quote, facts, bar, nmse, needed)
@@ -127,9 +129,9 @@ def _usual_rows(predictor: Predictor, data: Dataset) -> np.ndarray:
 
 
 def _adapted_recipe(
-    model: Forecaster, network: QRNN, traces: Sequence[Trace], device: Any
+    model: Forecaster, network: QRNN, traces: Sequence[Trace], backend: Backend
 ) -> Recipe:
-    """The recipe for a network that was adapted to ``device``, with the exact forecasts kept.
+    """The recipe for a network that was adapted to ``backend``, with the exact forecasts kept.
 
     Where the angles were tuned, each head is carried over to the new ones by least squares.
     """
@@ -148,11 +150,10 @@ def _adapted_recipe(
     # A head that was refitted on an ideal device is right for the exact engine too.
     blend = (
         recipe.blend.model_copy(update={"head": None})
-        if is_ideal(device)
+        if not backend.on_chip
         else carried(recipe.blend)
     )
-    name = (device_name(device, None) or "the exact engine").rsplit(", ", 1)[0]
-    return recipe.model_copy(update=changes | {"blend": blend, "adapted": name})
+    return recipe.model_copy(update=changes | {"blend": blend, "adapted": backend.name})
 
 
 def adapt(
@@ -173,7 +174,7 @@ def adapt(
         rows: By default the latest 500 that the model was fitted on.
         iterations: Of SPSA on the angles; see ``twiqrnn.chip.adaptation.adapt``.
     """
-    data = predictor.read(source)
+    data, backend = predictor.read(source), get_backend(device, shots=shots)
     traces = predictor.traces(data)
     chosen = _usual_rows(predictor, data) if rows is None else predictor.chosen(data, rows)
     wanted, known = predictor.wanted(data, chosen), [trace.prediction() for trace in traces]
@@ -184,7 +185,7 @@ def adapt(
     targets = [trace.output_for(y) for trace, y in zip(traces, known, strict=True)]
     weights = [own * trace.slope() ** 2 for own, trace in zip(wanted, traces, strict=True)]
     with predictor.command("adapt", source, rows):
-        windows = predictor.windows(data, traces, chosen, device, shots)
+        windows = predictor.windows(data, traces, chosen, backend)
         found = adapt_network(windows, targets, weights, iterations, seed)
     facts = {
         "Rows": f"{chosen.sum():,}, run {found.runs} time{'s' * (found.runs > 1)}",
@@ -199,5 +200,5 @@ def adapt(
     adapted = copy.copy(predictor)
     adapted.network = found.network
     if isinstance(predictor, Forecaster) and isinstance(adapted, Forecaster):
-        adapted.recipe = _adapted_recipe(predictor, found.network, traces, device)
+        adapted.recipe = _adapted_recipe(predictor, found.network, traces, backend)
     return adapted, Report(facts)

@@ -11,9 +11,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from twiqrnn.backends.request import MAX_SHOTS
+from twiqrnn.backends.backend import Backend
+from twiqrnn.backends.running import get_backend
 from twiqrnn.chip.windows import Measured, Windows
-from twiqrnn.circuits.config import DeviceConfig, device_config
 from twiqrnn.data import Dataset
 from twiqrnn.data.rows import Rows, chosen_rows
 from twiqrnn.errors import checked_count
@@ -120,23 +120,6 @@ def with_keys(keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({**(named or {"row": np.arange(len(keys))}), **columns}, copy=False)
 
 
-def device_name(device: Any, shots: int | None) -> str | None:
-    """The device and its shots in words, or ``None`` for exact probabilities."""
-    if shots is not None:
-        shots = checked_count("shots", shots, MAX_SHOTS)
-    name = getattr(device, "name", "the device")
-    if isinstance(device, str | os.PathLike | DeviceConfig):
-        config = device_config(device)
-        name, shots = (
-            config.backend or str(config.calibration or config.device),
-            config.shots_or(shots),
-        )
-    if name == "exact" and shots is None:
-        return None
-    name = "the exact engine" if name == "exact" else name
-    return name + (f", {shots:,} shots" if shots else "")
-
-
 class Predictor(Generic[T]):
     """A trained network with the way from a table to its inputs.
 
@@ -170,8 +153,8 @@ class Predictor(Generic[T]):
         """The errors of forecasts from the ``chosen`` rows to 1, 2, ... steps ahead."""
         return []
 
-    def network_on(self, device: Any) -> QRNN:
-        """The network as it is to run on a device."""
+    def network_on(self, backend: Backend) -> QRNN:
+        """The network as it is to run on a backend."""
         return self.network
 
     def chosen(self, data: Dataset, rows: Rows) -> np.ndarray:
@@ -186,7 +169,7 @@ class Predictor(Generic[T]):
         return np.split(np.bincount(data.steps[chosen], minlength=edges[-1]) > 0, edges[:-1])
 
     def windows(
-        self, data: Dataset, traces: Sequence[T], chosen: np.ndarray, device: Any, shots: int | None
+        self, data: Dataset, traces: Sequence[T], chosen: np.ndarray, backend: Backend
     ) -> Windows:
         """What ``predict`` asks of a device for the ``chosen`` rows."""
         first, last = np.flatnonzero(chosen)[[0, -1]]
@@ -196,25 +179,23 @@ class Predictor(Generic[T]):
         steps = {k: np.flatnonzero(own) for k, own in enumerate(wanted) if own.any()}
         spans = {k: range(own[0], own[-1] + 1) for k, own in steps.items()}
         xs, rates = [trace.x for trace in traces], [trace.rate for trace in traces]
-        return Windows.of(self.network_on(device), xs, rates, device, shots, spans)
+        return Windows.of(self.network_on(backend), xs, rates, backend, spans=spans)
 
     def command(self, name: str, source: Any, rows: Rows) -> AbstractContextManager[None]:
         """A block that meets its own jobs again when it is repeated, as a command does."""
         file = Path(source).resolve() if isinstance(source, str | os.PathLike) else None
         return command(name, self.network.theta.tolist(), file, rows)
 
-    def outputs(
-        self, data: Dataset, rows: Rows, device: Any, shots: int | None, seed: int | None
-    ) -> Outputs[T]:
+    def outputs(self, data: Dataset, rows: Rows, backend: Backend, seed: int | None) -> Outputs[T]:
         """The predictions for each series; see ``predict``."""
-        chosen, name = self.chosen(data, rows), device_name(device, shots)
+        chosen = self.chosen(data, rows)
         if seed is not None:
             checked_count("seed", seed, 2**63 - 1, least=0)
         traces = self.traces(data)
-        if name is None and simulable(self.network):
+        if backend.exact and backend.noise is None and simulable(self.network):
             return Outputs.exact(data, traces, chosen)
-        windows = self.windows(data, traces, chosen, device, shots)
-        return Outputs.measured(data, traces, chosen, windows, windows.run(seed), name)
+        windows = self.windows(data, traces, chosen, backend)
+        return Outputs.measured(data, traces, chosen, windows, windows.run(seed), str(backend))
 
     def predict(
         self,
@@ -240,8 +221,9 @@ class Predictor(Generic[T]):
             seed: Seed of the shots.
             by_lead: Whether an exact report also scores forecasts further ahead, which takes time.
         """
+        backend = get_backend(device, shots=shots)
         with self.command("predict", source, rows):
-            outputs = self.outputs(self.read(source), rows, device, shots, seed)
+            outputs = self.outputs(self.read(source), rows, backend, seed)
             found = self.describe(outputs)
         leads = self.leads(outputs.data, outputs.chosen) if by_lead and not outputs.device else []
         return Prediction(found.frame, replace(found.report, leads=leads))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from twiqrnn.backends.running import get_backend
 from twiqrnn.forecasting.classical import Classical
 from twiqrnn.forecasting.designs import Design
 from twiqrnn.forecasting.linear import Linear
@@ -126,10 +127,9 @@ class Search:
 
 def _through_noise(finalists: list[Candidate], noise: str, iterations: int) -> int:
     """Put the candidates on the chip, and say how long to train them on from their ideal angles."""
-    from twiqrnn.backends.noise.profile import noise_for
-
+    engine = get_backend(noise=noise)
     for one in finalists:
-        one.model.noise = noise_for(one.model, noise, one.x, one.rate)
+        one.model.noise = engine.for_training(one.model.request(one.x, one.rate)).noise
     # With several features the noisy channel is built anew for every row.
     return iterations // (8 if any(one.x.shape[2] > 1 for one in finalists) else 2)
 

@@ -1,18 +1,12 @@
-"""Rates, the schedules that turn them into applications of the cell, and readouts."""
+"""Time in the network: gates, schedules and readouts.
+
+At each step a ``Gate`` gives a rate α. A ``Schedule`` turns the rate into a number of applications
+of the cell, and a ``Readout`` says what the step outputs if that number is zero.
+"""
 
 # Importing a gate registers its kind, by which a model file names it.
 from twiqrnn.gating.learnt import ChangeGate, RNNGate
-from twiqrnn.gating.readouts import READOUTS, Records, read_out
-from twiqrnn.gating.schedules import SCHEDULES, check_gating, clock_counts, draw_counts
+from twiqrnn.gating.readout import Readout, Records
+from twiqrnn.gating.schedule import Schedule
 
-__all__ = [
-    "READOUTS",
-    "SCHEDULES",
-    "ChangeGate",
-    "RNNGate",
-    "Records",
-    "check_gating",
-    "clock_counts",
-    "draw_counts",
-    "read_out",
-]
+__all__ = ["ChangeGate", "RNNGate", "Readout", "Records", "Schedule"]

@@ -6,10 +6,10 @@ import torch
 
 from twiqrnn.arrays import Arguments, to_tensor
 from twiqrnn.backends.request import MAX_SHOTS
+from twiqrnn.circuits.config import DEFAULT_SHOTS
 from twiqrnn.errors import InputError, checked_count
 from twiqrnn.precision import like_input
 
-DEFAULT_SHOTS = 4000
 DEFAULT_RIDGE = 1e-10
 
 
@@ -22,6 +22,11 @@ def shot_variance(p: Any, head: Any, shots: int | None = DEFAULT_SHOTS) -> Any:
         p: Exact outcome probabilities, ``(..., outcomes)``.
         head: Shape ``(outcomes,)`` or ``(outcomes, targets)``.
         shots: S, or ``None`` for exact probabilities, whose variance is zero.
+
+    Example:
+        >>> import twiqrnn
+        >>> float(twiqrnn.shot_variance([0.5, 0.5], [1.0, -1.0], shots=100))
+        0.01
     """
     arguments = Arguments(p=p, head=head)
     given, (p, w) = p, arguments.tensors
@@ -104,14 +109,16 @@ class HeadProblem:
         """The best head, then the weights of the extra regressors, a column per target."""
         return self._solve(*self._design(p))
 
-    def loss(self, p: torch.Tensor, head: torch.Tensor | None = None) -> torch.Tensor:
-        """The expected squared error of ``head``, or of the best one, penalty included."""
+    def loss(
+        self, p: torch.Tensor, head: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The expected squared error, penalty included, of ``head`` or the best; and that head."""
         regressors, penalty = self._design(p)
         if head is None:
             with torch.no_grad():  # At its optimum, a change of the head does not move the loss.
                 head = self._solve(regressors, penalty)
         misfit = (self._weight * (regressors @ head - self._y) ** 2).sum()
-        return (misfit + (head * (penalty @ head)).sum().clamp(min=0)) / self._y.shape[1]
+        return (misfit + (head * (penalty @ head)).sum().clamp(min=0)) / self._y.shape[1], head
 
 
 def solve_head(
@@ -138,6 +145,13 @@ def solve_head(
 
     Returns:
         Shape ``(outcomes,)``, or ``(outcomes, targets)`` if ``y`` has a targets axis.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> p = np.array([[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]])
+        >>> twiqrnn.solve_head(p, [2.0, 3.0, 4.0], shots=None).round(6)
+        array([2., 4.])
     """
     extras = {"weight": weight, "linear": linear}
     arguments = Arguments(p=p, y=y, **{k: v for k, v in extras.items() if v is not None})

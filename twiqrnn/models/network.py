@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import per_step, to_tensor
+from twiqrnn.backends.backend import Backend, PreparedJob
+from twiqrnn.backends.request import Request, Seed
 from twiqrnn.backends.result import Result, State
-from twiqrnn.backends.running import run
+from twiqrnn.backends.running import get_backend
 from twiqrnn.cells import Cell, LineCell
-from twiqrnn.circuits.config import DeviceConfig, device_config
 from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
-from twiqrnn.gating import check_gating
+from twiqrnn.gating import Readout, Schedule
 from twiqrnn.gating.gates import Gate
 from twiqrnn.storage import read_document, write_document
 
@@ -43,20 +44,25 @@ class Network(torch.nn.Module):
         self,
         cell: Cell | None = None,
         gate: Gate | None = None,
-        gating: str = "bernoulli",
-        readout: str = "hold",
+        gating: str | Schedule = "bernoulli",
+        readout: str | Readout = "hold",
         seed: int | np.random.Generator | None = 0,
     ) -> None:
         super().__init__()
-        check_gating(np.ones(1), gating, readout)
         if not isinstance(cell, Cell | None):
             raise InputError(f"cell must be a twiqrnn.Cell, got {type(cell).__name__}")
         if not isinstance(gate, Gate | None):
             raise InputError(f"gate must be a twiqrnn.Gate or None, got {type(gate).__name__}")
         self.cell, self.gating, self.readout = cell or LineCell(), gating, readout
+        Readout.of(readout).check(self.schedule, 2**self.cell.n_output)
         self.theta = torch.nn.Parameter(torch.from_numpy(self.cell.initial_theta(seed)))
         self.gate = gate
         self.noise: Noise | None = None
+
+    @property
+    def schedule(self) -> Schedule:
+        """``gating`` as an object."""
+        return Schedule.of(self.gating)
 
     def extra_repr(self) -> str:
         return f"{self.cell}, gating={self.gating!r}, readout={self.readout!r}"
@@ -75,7 +81,40 @@ class Network(torch.nn.Module):
         alpha = to_tensor("rate", self._gated(x, rate, state)[0])
         return per_step("rate", alpha, np.shape(x))
 
-    def run(self, x: Any, rate: Any = None, state: State | None = None, **options: Any) -> Result:
+    def backend(self, device: Any = "exact", **options: Any) -> Backend:
+        """``twiqrnn.get_backend``. The exact engine gets the model's noise, unless one is given."""
+        backend = get_backend(device, **options)
+        return backend if "noise" in options else backend.or_noise(self.noise)
+
+    def predicting_on(self, device: Any, *, shots: int | None = None) -> Backend:
+        """``backend``, using all of a chip's good lines and mitigating their readout by default."""
+        mitigable = not Readout.of(self.readout).invents(2**self.cell.n_output)
+        return self.backend(device, shots=shots).whole_chip(mitigable=mitigable)
+
+    def request(self, x: Any, rate: Any = None, **options: Any) -> Request:
+        """The ``Request`` of this model for these inputs. ``options`` are its keywords."""
+        return self._request(x, self._gated(x, rate, options.get("state"))[0], **options)
+
+    def _request(self, x: Any, alpha: Any, **options: Any) -> Request:
+        return Request(self.cell, self.theta, x, alpha, self.gating, self.readout, **options)
+
+    def prepare(
+        self, x: Any, rate: Any = None, *, seed: Seed = None, records: bool = True, **options: Any
+    ) -> PreparedJob:
+        """The job that ``run`` would run, to be priced first. It starts with an empty memory."""
+        request = self.request(x, rate, seed=seed, records=records)
+        return self.backend(**options).prepare(request)
+
+    def run(
+        self,
+        x: Any,
+        rate: Any = None,
+        state: State | None = None,
+        *,
+        seed: Seed = None,
+        records: bool = True,
+        **options: Any,
+    ) -> Result:
         """``twiqrnn.run`` with this model's cell, angles, gate and gating.
 
         Args:
@@ -83,24 +122,13 @@ class Network(torch.nn.Module):
             rate: The time Δt that each step lasts, 1 by default. The gate turns it into α; with
                 no gate it is α.
             state: An earlier result's state, which holds the gate's too.
-            **options: For ``twiqrnn.run``: ``device``, ``shots``, ``seed`` and so on.
+            seed: Seed of the draws.
+            records: Whether to keep every shot's outcomes.
+            **options: For ``twiqrnn.get_backend``: ``device``, ``shots``, ``noise`` and so on.
         """
-        return self._run(self.readout, x, rate, state, **options)
-
-    def with_noise(self, options: dict[str, Any]) -> dict[str, Any]:
-        """A run's options, with the model's ``noise`` if they are for the exact engine."""
-        device = options.get("device", "exact")
-        if self.noise is None or not isinstance(device, str | os.PathLike | DeviceConfig):
-            return options
-        return (
-            {"noise": self.noise} | options if device_config(device).device == "exact" else options
-        )
-
-    def _run(
-        self, readout: str, x: Any, rate: Any, state: State | None = None, **options: Any
-    ) -> Result:
-        (alpha, gate_state), options = self._gated(x, rate, state), self.with_noise(options)
-        result = run(self.cell, self.theta, x, alpha, self.gating, readout, state=state, **options)
+        alpha, gate_state = self._gated(x, rate, state)
+        request = self._request(x, alpha, state=state, seed=seed, records=records)
+        result = self.backend(**options).prepare(request).run()
         if gate_state is None or result.state is None:
             return result
         return replace(result, state=replace(result.state, gate=gate_state))
@@ -111,8 +139,8 @@ class Network(torch.nn.Module):
         return {
             "cell": self.cell.to_dict(),
             "gate": None if self.gate is None else self.gate.to_dict(),
-            "gating": self.gating,
-            "readout": self.readout,
+            "gating": self.schedule.saved_name(),
+            "readout": Readout.of(self.readout).saved_name(),
             "theta": self.theta.flatten().tolist(),
             **noise,
         }

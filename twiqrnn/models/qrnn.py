@@ -9,6 +9,7 @@ from torch.nn.utils import parametrize
 from twiqrnn.arrays import to_tensor
 from twiqrnn.cells import Cell
 from twiqrnn.errors import InputError, checked_choice, checked_count
+from twiqrnn.gating import Readout, Schedule
 from twiqrnn.gating.gates import Gate
 from twiqrnn.models.network import Network, SavedNetwork
 from twiqrnn.precision import like_input
@@ -38,7 +39,7 @@ class _Multiple(torch.nn.Module):
 class QRNN(Network):
     """z_t = Σ_y p_t(y) w_y: a cell's outcome probabilities, weighed by a head.
 
-    With a gate it is the paper's TWI-QRNN. Train it with ``twiqrnn.training.train``, or with any
+    With a gate it is the paper's TWI-QRNN. Train it with ``twiqrnn.train``, or with any
     torch optimiser.
 
     Args:
@@ -57,6 +58,17 @@ class QRNN(Network):
         head_basis: Columns that the head is a combination of, or ``None`` if it is free.
         noise: The ``Noise`` that it was trained through, or ``None``. It is saved with the model,
             and the exact engine includes it unless a call passes ``noise=None``.
+
+    Example:
+        >>> import torch
+        >>> import twiqrnn
+        >>> model = twiqrnn.QRNN(twiqrnn.LineCell(2, 2), n_targets=3)
+        >>> z = model(torch.zeros(4, 10, 1))
+        >>> z.shape
+        torch.Size([4, 10, 3])
+        >>> z.sum().backward()
+        >>> model.theta.grad.shape
+        torch.Size([4, 4, 3])
     """
 
     key, schema = "qrnn", _Saved
@@ -66,8 +78,8 @@ class QRNN(Network):
         cell: Cell | None = None,
         n_targets: int = 1,
         gate: Gate | None = None,
-        gating: str = "bernoulli",
-        readout: str = "hold",
+        gating: str | Schedule = "bernoulli",
+        readout: str | Readout = "hold",
         seed: int | np.random.Generator | None = 0,
         head: str = "outcomes",
     ) -> None:

@@ -1,15 +1,16 @@
 """The stochastic network, whose output is the measured outcome itself."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy, to_tensor
-from twiqrnn.backends.request import Request
 from twiqrnn.cells import Cell
 from twiqrnn.engine.likelihood import log_likelihood
 from twiqrnn.errors import InputError
+from twiqrnn.gating import Readout, Schedule
 from twiqrnn.gating.gates import Gate
 from twiqrnn.models.network import Network, SavedNetwork
 from twiqrnn.precision import like_input
@@ -33,6 +34,16 @@ class SQRNN(Network):
         readout: The readout; see ``twiqrnn.run``. ``probe`` takes a pass for each step, so under
             it ``sample`` and ``log_likelihood``, which are about one pass, read as ``hold``.
         seed: Seed of the initial angles.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> model, x = twiqrnn.SQRNN(twiqrnn.LineCell(1, 1)), np.zeros((1, 6, 1))
+        >>> drawn = model.sample(x, shots=3, seed=0)
+        >>> drawn.shape
+        (1, 3, 6)
+        >>> bool(model.log_likelihood(x, drawn[:, 0]) < 0)
+        True
     """
 
     key, schema = "sqrnn", _Saved
@@ -42,8 +53,8 @@ class SQRNN(Network):
         cell: Cell | None = None,
         levels: Any = None,
         gate: Gate | None = None,
-        gating: str = "bernoulli",
-        readout: str = "hold",
+        gating: str | Schedule = "bernoulli",
+        readout: str | Readout = "hold",
         seed: int | np.random.Generator | None = 0,
     ) -> None:
         super().__init__(cell, gate, gating, readout, seed)
@@ -87,13 +98,15 @@ class SQRNN(Network):
         """
         if shots is None:
             raise InputError("shots must be the number of sequences to draw, got None")
-        records = self._run("hold", x, rate, shots=shots, records=True, **options).records
+        holding = copy.copy(self)  # The records are the same under any readout.
+        holding.readout = "hold"
+        records = holding.run(x, rate, shots=shots, records=True, **options).records
         if records is None:
             raise InputError(
                 "noise gives each step's distribution only: make the backend the device"
             )
-        outcomes = records.outcomes.astype(np.int64)
-        return outcomes * (records.counts > 0) if self.readout == "idle" else outcomes
+        skipped = Readout.of(self.readout).in_one_pass(len(self.levels))[records.outcomes]
+        return np.where(records.counts > 0, records.outcomes, skipped).astype(np.int64)
 
     def log_likelihood(self, x: Any, y: Any, rate: Any = None) -> torch.Tensor:
         """log Pr(y_1, ..., y_T | x) of each sequence, exactly, summed over gate patterns.
@@ -106,10 +119,10 @@ class SQRNN(Network):
                 "the likelihood is that of the ideal circuit, and this model has noise: set "
                 "model.noise = None, or use each step's own distribution, model(x)"
             )
-        given, x = x, to_tensor("x", x)
-        theta, alpha = to_tensor("theta", self.theta), self.rates(x, rate)
-        request = Request.checked(self.cell, theta, x, alpha, self.gating, self.readout)
-        return like_input(log_likelihood(request, self.outcomes(y, x.shape[:2])), given)
+        r = self.request(to_tensor("x", x), rate)
+        y = self.outcomes(y, r.x.shape[:2])
+        total = log_likelihood(r.circuit, r.theta, r.x, r.rate, r.schedule, r.readout, y)
+        return like_input(total, x)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"levels": self.levels.tolist()}

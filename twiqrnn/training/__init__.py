@@ -1,13 +1,12 @@
 """Losses and optimisers."""
 
-from twiqrnn.training.fitting import Fit, train
-from twiqrnn.training.journal import load_checkpoint
+from twiqrnn.training.checkpoints import load_checkpoint
 from twiqrnn.training.lbfgs import minimise
 from twiqrnn.training.methods import SPSA, Alternating, ParameterShift
 from twiqrnn.training.objective import Objective
-from twiqrnn.training.optimising import optimise
 from twiqrnn.training.pricing import TrainingQuote, estimate
 from twiqrnn.training.selection import Candidate, Choice, select
+from twiqrnn.training.trainer import Fit, optimise, train
 
 __all__ = [
     "SPSA",

@@ -7,8 +7,8 @@ import scipy.optimize
 import torch
 
 from twiqrnn.engine.threads import serial_blas
+from twiqrnn.training.checkpoints import Callback, Journal
 from twiqrnn.training.flat import Flat
-from twiqrnn.training.journal import Callback, Journal
 
 MAX_ITERATIONS = 10**7
 _FLOOR = 1e-14  # Keeps the logarithm finite at a perfect fit.

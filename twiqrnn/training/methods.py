@@ -11,20 +11,29 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from twiqrnn.arrays import to_numpy
 from twiqrnn.config import Settings
 from twiqrnn.errors import InputError
+from twiqrnn.training.checkpoints import Journal
 from twiqrnn.training.flat import Flat
-from twiqrnn.training.journal import Journal
 from twiqrnn.training.objective import Evaluation, Objective
 
 
-class Trainer:
+def check_possible(evaluation: Evaluation) -> None:
+    """Refuse an infinite loss, from which no optimiser can start."""
+    if not evaluation.loss.isfinite():
+        raise InputError("the model gives y no chance: y changes where the rate is 0")
+
+
+class Evaluator:
     """An objective's evaluations, each with a new seed and kept in a journal.
 
     After each, a ``QRNN`` has the head that the loss was measured with.
+
+    Attributes:
+        linear: The weights of the objective's extra regressors in the latest one.
     """
 
     def __init__(self, objective: Objective, journal: Journal, seed: int) -> None:
         self.objective, self.journal = objective, journal
-        self.rng = np.random.default_rng(seed)
+        self.rng, self.linear = np.random.default_rng(seed), torch.empty(0)
 
     def draw(self) -> np.ndarray | None:
         """New gate patterns, if the objective has any."""
@@ -42,22 +51,21 @@ class Trainer:
         def evaluate() -> np.ndarray:
             with torch.set_grad_enabled(gradient is not None and not keep_head):
                 found = objective.evaluate(counts, seed, keep_head)
-            if not found.loss.isfinite():
-                raise InputError("the model gives y no chance: y changes where the rate is 0")
+            check_possible(found)
             with torch.enable_grad():
                 slope = np.empty(0) if gradient is None else gradient(found)
             return np.r_[found.loss.item(), len(slope), slope, to_numpy(found.head).ravel()]
 
         result = self.journal.recall(evaluate)
         slope, head = np.split(result[2:], [int(result[1])])
-        objective.adopt(torch.from_numpy(head))
+        self.linear = objective.adopt(torch.from_numpy(head))
         return float(result[0]), slope
 
 
 class Method(Settings):
     """An optimiser's settings."""
 
-    def iterate(self, trainer: Trainer) -> Iterator[float]:
+    def iterate(self, evaluator: Evaluator) -> Iterator[float]:
         """Improve the model in place without end, and yield each iteration's loss."""
         raise NotImplementedError
 
@@ -90,6 +98,16 @@ class Alternating(Method):
         radius: COBYLA's first step in the first round. In round k it is ``radius / √k``.
         gate_steps: Steps of Adam on the gate in a round.
         learning_rate: Adam's.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.training import Alternating, Objective, optimise
+        >>> model = twiqrnn.QRNN(twiqrnn.LineCell(1, 1, depth=1), gate=twiqrnn.RNNGate())
+        >>> x = np.linspace(-1, 1, 9)[None, :, None]
+        >>> objective = Objective(model, x, x[..., 0], patterns=4)
+        >>> bool(optimise(objective, Alternating(evaluations=5), iterations=1) < x.var())
+        True
     """
 
     evaluations: PositiveInt = 40
@@ -97,22 +115,22 @@ class Alternating(Method):
     gate_steps: NonNegativeInt = 10
     learning_rate: PositiveFloat = 0.1
 
-    def iterate(self, trainer: Trainer) -> Iterator[float]:
-        model = trainer.objective.model
+    def iterate(self, evaluator: Evaluator) -> Iterator[float]:
+        model = evaluator.objective.model
         angles, gate = Flat([model.theta]), Flat(model.searched()[1:])
-        if gate and trainer.objective.patterns is None:
+        if gate and evaluator.objective.patterns is None:
             raise InputError(
                 "the log-derivative estimator needs sampled bits: set patterns in the objective"
             )
         step = _adam(gate, self.learning_rate) if gate else None
         for round_ in itertools.count(1):
-            counts = trainer.draw()
+            counts = evaluator.draw()
             if angles:
-                self._cobyla(trainer, angles, counts, self.radius / round_**0.5)
-            loss = trainer.measure(counts)[0]
+                self._cobyla(evaluator, angles, counts, self.radius / round_**0.5)
+            loss = evaluator.measure(counts)[0]
             for _ in range(self.gate_steps if step else 0):
                 assert step is not None
-                step(self._gate_gradient(trainer, gate))
+                step(self._gate_gradient(evaluator, gate))
             yield loss
 
     def evaluations_each(self, objective: Objective) -> int:
@@ -121,11 +139,11 @@ class Alternating(Method):
         return cobyla + 1 + self.gate_steps * bool(Flat(model.searched()[1:]))
 
     def _cobyla(
-        self, trainer: Trainer, angles: Flat, counts: np.ndarray | None, radius: float
+        self, evaluator: Evaluator, angles: Flat, counts: np.ndarray | None, radius: float
     ) -> None:
         def loss(values: np.ndarray) -> float:
             angles.values = np.array(values)
-            return trainer.measure(counts)[0]
+            return evaluator.measure(counts)[0]
 
         start = angles.values
         options = {"rhobeg": radius, "maxiter": len(start) + 1 + self.evaluations}
@@ -134,14 +152,14 @@ class Alternating(Method):
         )
         angles.values = found.x
 
-    def _gate_gradient(self, trainer: Trainer, gate: Flat) -> np.ndarray:
-        counts = trainer.draw()
+    def _gate_gradient(self, evaluator: Evaluator, gate: Flat) -> np.ndarray:
+        counts = evaluator.draw()
         assert counts is not None
 
         def gradient(found: Evaluation) -> np.ndarray:
-            return gate.gradient(trainer.objective.gate_surrogate(counts, found))
+            return gate.gradient(evaluator.objective.gate_surrogate(counts, found))
 
-        return trainer.measure(counts, gradient, keep_head=True)[1]
+        return evaluator.measure(counts, gradient, keep_head=True)[1]
 
 
 class SPSA(Method):
@@ -155,15 +173,24 @@ class SPSA(Method):
         step: The typical length of an early step, over all parameters together.
         perturbation: c_1, for each parameter. Raise it if shot noise drowns the difference.
         stability: About how many iterations pass before the steps shorten.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.training import SPSA, Objective, optimise
+        >>> model, x = twiqrnn.QRNN(twiqrnn.LineCell(1, 1)), np.linspace(-1, 1, 9)[None, :, None]
+        >>> objective = Objective(model, x, x[..., 0], shots=1000)
+        >>> bool(optimise(objective, SPSA(step=0.1), iterations=5) < x.var())
+        True
     """
 
     step: PositiveFloat = 0.2
     perturbation: PositiveFloat = 0.05
     stability: NonNegativeFloat = 30
 
-    def iterate(self, trainer: Trainer) -> Iterator[float]:
-        flat = Flat(trainer.objective.model.searched())
-        yield from self.descend(lambda: trainer.measure(trainer.draw())[0], flat, trainer.rng)
+    def iterate(self, evaluator: Evaluator) -> Iterator[float]:
+        flat = Flat(evaluator.objective.model.searched())
+        yield from self.descend(lambda: evaluator.measure(evaluator.draw())[0], flat, evaluator.rng)
 
     def evaluations_each(self, objective: Objective) -> int:
         return 2
@@ -196,26 +223,34 @@ class ParameterShift(Method):
     Aer and IBM shift each occurrence of each angle by ±π/2, at two circuits each. The exact engine
     and default.mixed find the same gradient by backpropagation. The gate's gradient comes from the
     log-derivative estimator if the objective has patterns, and else from the rate's shift rule.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.training import Objective, ParameterShift, optimise
+        >>> model, x = twiqrnn.QRNN(twiqrnn.LineCell(1, 1)), np.linspace(-1, 1, 9)[None, :, None]
+        >>> bool(optimise(Objective(model, x, x[..., 0]), ParameterShift(), iterations=5) < x.var())
+        True
     """
 
     learning_rate: PositiveFloat = 0.05
 
-    def iterate(self, trainer: Trainer) -> Iterator[float]:
-        flat = Flat(trainer.objective.model.searched())
+    def iterate(self, evaluator: Evaluator) -> Iterator[float]:
+        flat = Flat(evaluator.objective.model.searched())
         step = _adam(flat, self.learning_rate)
         while True:
-            loss, gradient = self._measure(trainer, flat)
+            loss, gradient = self._measure(evaluator, flat)
             step(gradient)
             yield loss
 
     def evaluations_each(self, objective: Objective) -> int:
         return 1
 
-    def _measure(self, trainer: Trainer, flat: Flat) -> tuple[float, np.ndarray]:
-        counts = trainer.draw()
+    def _measure(self, evaluator: Evaluator, flat: Flat) -> tuple[float, np.ndarray]:
+        counts = evaluator.draw()
 
         def gradient(found: Evaluation) -> np.ndarray:
-            gate = 0 if counts is None else trainer.objective.gate_surrogate(counts, found)
+            gate = 0 if counts is None else evaluator.objective.gate_surrogate(counts, found)
             return flat.gradient(found.loss + gate)
 
-        return trainer.measure(counts, gradient)
+        return evaluator.measure(counts, gradient)

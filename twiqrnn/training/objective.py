@@ -1,25 +1,29 @@
 """A model's training loss, as any device can measure it."""
 
+import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 
-from twiqrnn.arrays import to_numpy, to_tensor
-from twiqrnn.backends.request import Seed
+from twiqrnn.arrays import to_tensor
+from twiqrnn.backends.backend import Backend
+from twiqrnn.backends.request import Request, Seed
 from twiqrnn.errors import InputError, checked_choice, checked_count
+from twiqrnn.gating import Readout
 from twiqrnn.models.head import DEFAULT_RIDGE, DEFAULT_SHOTS, HeadProblem, shot_variance
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.models.sqrnn import SQRNN
 from twiqrnn.training.patterns import (
     MAX_PATTERNS,
-    config_of,
     draw_patterns,
-    is_exact,
     pattern_probs,
     score_surrogate,
 )
+
+if TYPE_CHECKING:
+    from twiqrnn.backends.noise.profile import Noise
 
 _PSEUDO_COUNT = 0.5
 _FLOOR = 1e-14
@@ -31,21 +35,19 @@ class Evaluation:
     """One measurement of the loss.
 
     Attributes:
-        terms: What each step adds to each pattern's loss, ``(patterns, batch, steps)``.
-        head: The head that they are for; empty if the model has none.
+        loss: Its value: with patterns, the mean of theirs.
+        head: The head that it is for, above the weights of any extra regressors. It is empty if
+            the model has no head.
+        terms: With patterns, what each step adds to each one's loss, ``(patterns, batch, steps)``.
     """
 
-    terms: torch.Tensor
+    loss: torch.Tensor
     head: torch.Tensor
-
-    @property
-    def loss(self) -> torch.Tensor:
-        """The mean over patterns of the loss."""
-        return self.terms.sum() / len(self.terms)
+    terms: torch.Tensor | None = None
 
 
 class Objective:
-    """A model, its data and its loss, for ``optimise``.
+    """A model, its data, its loss and its backend, for ``optimise``.
 
     Args:
         model: A ``QRNN`` or an ``SQRNN``.
@@ -61,7 +63,22 @@ class Objective:
         fit_head: Solve a ``QRNN``'s head from each evaluation's probabilities, at no more circuits.
         for_shots: Where the device gives exact probabilities, add the variance that predictions
             will have with these shots. Measured frequencies carry their own.
-        **options: For ``twiqrnn.run``: ``device``, ``shots`` and so on.
+        linear: Extra regressors ``(batch, steps, k)`` that are fitted beside a ``QRNN``'s head.
+        ridge: Penalty on that head; see ``solve_head``.
+        **options: ``device``, ``shots``, ``noise``, ``source``, ``unrolled`` and ``state``, as for
+            ``model.run``. A chip as ``noise`` stands for the mean of its good lines.
+
+    Attributes:
+        backend: Where the loss is measured. It is resolved once, with the model's noise as it is.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.training import Objective
+        >>> model, x = twiqrnn.QRNN(twiqrnn.LineCell(1, 1)), np.linspace(-1, 1, 9)[None, :, None]
+        >>> objective = Objective(model, x, x[..., 0], shots=1000)
+        >>> bool(objective.evaluate(seed=0).loss < x.var())
+        True
     """
 
     def __init__(
@@ -76,6 +93,8 @@ class Objective:
         patterns: int | None = None,
         fit_head: bool = True,
         for_shots: int | None = DEFAULT_SHOTS,
+        linear: Any = None,
+        ridge: float = DEFAULT_RIDGE,
         **options: Any,
     ) -> None:
         if not isinstance(model, QRNN | SQRNN):
@@ -89,60 +108,81 @@ class Objective:
             )
         losses = ("squared",) if isinstance(model, QRNN) else ("cross_entropy", "joint")
         self.loss = checked_choice("loss", loss or losses[0], losses)
-        self.model, self.x, self.rate, self.options = model, to_tensor("x", x), rate, options
+        self.model, self.x, self.rate = model, to_tensor("x", x), rate
         if self.x.ndim != 3:
             raise InputError(f"x must have shape (batch, steps, features), got {np.shape(x)}")
         if patterns is not None:
             patterns = checked_count("patterns", patterns, MAX_PATTERNS, least=2)
         self.patterns, self.fit_head, self.for_shots = patterns, fit_head, for_shots
-        config = config_of(options)
-        shots = options.get("shots") if config is None else config.shots_or(options.get("shots"))
-        if shots and for_shots not in (None, DEFAULT_SHOTS, shots):
+        self.linear, self.ridge, self.state = linear, ridge, options.pop("state", None)
+        self.backend = model.backend(**options)
+        if (shots := self.backend.shots) and for_shots not in (None, DEFAULT_SHOTS, shots):
             raise InputError("for_shots is for exact probabilities: shots bring their own noise")
+        if linear is not None and (patterns or not fit_head):
+            raise InputError("linear is fitted with the head, so it needs fit_head and no patterns")
         steps, y = self.x.shape[:2], to_tensor("y", y)
-        HeadProblem(y, steps, for_shots, weight=weight)  # Checks the targets and the weights.
+        self.given = y, rate, weight, linear
+        basis, self._shots = getattr(model, "head_basis", None), None if shots else for_shots
+        self._problem = HeadProblem(y, steps, self._shots, ridge, weight, linear, basis)
         weights = to_tensor("weight", 1.0 if weight is None else weight).expand(steps)
         self.weight = weights / weights.sum()
         self.y = torch.where(self.weight[..., None] > 0, y.reshape(*steps, -1), 0)
         if isinstance(model, SQRNN):
             self.y = model.outcomes(self.y.squeeze(2), steps)
-            self._check_stochastic(weight)
+            self._check_stochastic(weight, options)
         elif not fit_head and self.y.shape[2] != model.head.shape[1]:
             raise InputError(f"y has {self.y.shape[2]} targets, the head {model.head.shape[1]}")
+        if self.backend.noise is not None:
+            self.backend = self.backend.for_training(self.request())
 
-    def _check_stochastic(self, weight: Any) -> None:
-        if self.for_shots not in (None, DEFAULT_SHOTS):
-            raise InputError("for_shots is for a QRNN's head, and an SQRNN has none")
-        if self.loss == "joint" and (self.patterns or weight is not None or not self.exact):
+    def _check_stochastic(self, weight: Any, options: dict[str, Any]) -> None:
+        of_a_head = {"for_shots": self.for_shots not in (None, DEFAULT_SHOTS)}
+        of_a_head |= {"linear": self.linear is not None, "ridge": self.ridge != DEFAULT_RIDGE}
+        for name in filter(of_a_head.get, of_a_head):
+            raise InputError(f"{name} is for a QRNN's head, and an SQRNN has none")
+        if self.loss == "joint" and (self.patterns or weight is not None or not self.backend.exact):
             raise InputError(
                 "loss 'joint' is of whole sequences and summed over all gate patterns, on device "
                 "'exact' with no shots: leave out weight, patterns and device, or use loss "
                 "'cross_entropy'"
             )
-        given = {key for key, value in self.options.items() if value is not None}
+        given = {
+            key for key, value in (options | {"state": self.state}).items() if value is not None
+        }
         given |= set() if self.model.noise is None else {"the model's noise"}
         if self.loss == "joint" and (idle := given - {"device"}):
             raise InputError(
                 f"loss 'joint' is the likelihood of the ideal circuit from its start: leave out "
                 f"{min(idle)}, or use loss 'cross_entropy'"
             )
-        if self.patterns and self.model.readout != "probe":
+        if self.patterns and not Readout.of(self.model.readout).leaves_out(
+            2**self.model.cell.n_output
+        ):
             raise InputError(
                 "the cross-entropy over patterns needs readout 'probe': under "
                 f"{self.model.readout!r}, a pattern that skips a step rules most targets out"
             )
 
     @property
-    def exact(self) -> bool:
-        """Whether evaluations are on the exact engine, with no shots."""
-        return is_exact(self.options)
+    def noise(self) -> "Noise | None":
+        """The chip's noise that the exact engine adds, if that is the backend."""
+        return None if self.backend.runs_circuits else self.backend.noise
+
+    def on(self, backend: Backend) -> Self:
+        """The same objective, with the same model, on another backend."""
+        moved = copy.copy(self)
+        moved.backend = backend
+        return moved
+
+    def request(self, seed: Seed = None) -> Request:
+        """What the model, as it is now, asks of the backend for the loss of its mean output."""
+        return self.model.request(self.x, self.rate, seed=seed, state=self.state, records=False)
 
     def draw(self, seed: Seed = None) -> np.ndarray | None:
         """Gate patterns ``(patterns, batch, steps)``, or ``None`` for the loss of the mean."""
         if self.patterns is None:
             return None
-        rate = to_numpy(self.model.rates(self.x, self.rate))
-        return draw_patterns(self.model.gating, rate, self.patterns, np.random.default_rng(seed))
+        return draw_patterns(self.request(), self.patterns, np.random.default_rng(seed))
 
     def evaluate(
         self, counts: np.ndarray | None = None, seed: Seed = None, keep_head: bool = False
@@ -151,38 +191,53 @@ class Objective:
         model, none = self.model, torch.empty(0)
         if isinstance(model, SQRNN) and self.loss == "joint":
             total = model.log_likelihood(self.x, self.y, self.rate)
-            return Evaluation(-total[None, :, None] / self.y.numel(), none)
-        options: dict[str, Any] = self.options | {"seed": seed, "records": False}
+            return Evaluation(-total.sum() / self.y.numel(), none)
         if counts is None:
-            result = model.run(self.x, self.rate, **options)
+            result = self.backend.prepare(self.request(seed)).run()
             p, samples = result.probs.cpu()[None], result.samples
         else:
-            p, samples = pattern_probs(model, self.x, counts, self.weight > 0, options)
-        if isinstance(model, QRNN):
-            return self._squared(model, p, self.for_shots if samples is None else None, keep_head)
+            p, samples = pattern_probs(self.backend, self.request(), counts, self.weight > 0, seed)
+        if isinstance(model, SQRNN):
+            terms, head = self._cross_entropy(p, samples), none
+        else:
+            kept = None if self.fit_head and not keep_head else model.head.detach().to(p)
+            if kept is not None and self.linear is not None:
+                raise InputError(
+                    "keep_head cannot keep the weights of linear, which no model holds"
+                )
+            if counts is None:
+                return Evaluation(*self._problem.loss(p[0], kept))
+            terms, head = self._squared(p, kept, model.head_basis)
+        return Evaluation(terms.sum() / len(terms), head, terms)
+
+    def _cross_entropy(self, p: torch.Tensor, samples: np.ndarray | None) -> torch.Tensor:
         chance = p.gather(3, self.y.expand(p.shape[:3])[..., None])[..., 0]
         if samples is not None:  # An outcome that no shot gave is not impossible.
             n = torch.from_numpy(samples)
             chance = (n * chance + _PSEUDO_COUNT) / (n + _PSEUDO_COUNT * p.shape[3])
-        return Evaluation(-self.weight * (chance + _FLOOR).clamp(max=1).log(), none)
+        return -self.weight * (chance + _FLOOR).clamp(max=1).log()
 
-    def _squared(self, model: QRNN, p: torch.Tensor, shots: int | None, keep: bool) -> Evaluation:
-        head = model.head.detach().to(p)
-        if self.fit_head and not keep:
-            y, basis = self.y.expand(*p.shape[:3], -1), model.head_basis
-            problem = HeadProblem(y, p.shape[:3], shots, weight=self.weight, basis=basis)
+    def _squared(
+        self, p: torch.Tensor, head: torch.Tensor | None, basis: torch.Tensor | None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The loss step by step, for the log-derivative estimator; and the head that all share."""
+        if head is None:
+            y, steps = self.y.expand(*p.shape[:3], -1), p.shape[:3]
+            problem = HeadProblem(y, steps, self._shots, self.ridge, self.weight, basis=basis)
             head = problem.solve(p.detach())  # At its optimum, the head does not move the loss.
-        errors = (p @ head - self.y) ** 2 + DEFAULT_RIDGE * ((head - head.mean(0)) ** 2).sum(0)
-        if shots is not None:
-            errors = errors + shot_variance(p, head, shots)
-        return Evaluation(self.weight * errors.mean(3), head)
+        errors = (p @ head - self.y) ** 2 + self.ridge * ((head - head.mean(0)) ** 2).sum(0)
+        errors = errors + shot_variance(p, head, self._shots)
+        return self.weight * errors.mean(3), head
 
-    def adopt(self, head: torch.Tensor) -> None:
-        """Give the model an evaluation's head, which may be flattened."""
-        if isinstance(self.model, QRNN):
-            self.model.set_head(head.reshape(len(self.model.head), -1))
+    def adopt(self, head: torch.Tensor) -> torch.Tensor:
+        """Give the model an evaluation's head, which may be flat. Returns the weights below it."""
+        if not isinstance(self.model, QRNN):
+            return head
+        head, n = head.reshape(-1, self.y.shape[2]), len(self.model.head)
+        self.model.set_head(head[:n])
+        return head[n:]
 
     def gate_surrogate(self, counts: np.ndarray, evaluation: Evaluation) -> torch.Tensor:
         """A number whose gradient in the gate is the log-derivative estimate of the loss's."""
-        rate = self.model.rates(self.x, self.rate)
-        return score_surrogate(self.model, rate, counts, evaluation.terms.detach())
+        assert evaluation.terms is not None
+        return score_surrogate(self.request(), counts, evaluation.terms.detach())

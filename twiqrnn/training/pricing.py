@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,11 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from twiqrnn.errors import InputError, checked_count
-from twiqrnn.training.journal import Journal
+from twiqrnn.training.checkpoints import Journal
 from twiqrnn.training.lbfgs import MAX_ITERATIONS
-from twiqrnn.training.methods import Method, Trainer
+from twiqrnn.training.methods import Evaluator, Method
 from twiqrnn.training.objective import Objective
-from twiqrnn.training.patterns import config_of
 from twiqrnn_devices.budget import Repeated, needed
 
 if TYPE_CHECKING:
@@ -28,6 +26,15 @@ class TrainingQuote:
     Attributes:
         evaluations: How many the method makes at most, before the one that ``optimise`` returns.
         each: The batches of circuits of one of them: its loss, and then any gradients.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.training import SPSA, Objective, estimate
+        >>> model, x = twiqrnn.QRNN(twiqrnn.LineCell(1, 1)), np.linspace(-1, 1, 9)[None, :, None]
+        >>> quote = estimate(Objective(model, x, x[..., 0], device="fake_manila"), SPSA(), 3)
+        >>> quote.evaluations, quote.budget_needed > quote.qpu_seconds
+        (6, True)
     """
 
     evaluations: int
@@ -81,35 +88,32 @@ def estimate(
 
     It prices the circuits of the first evaluation. Where gate patterns are drawn,
     those of later evaluations may be a little longer or shorter.
-    """
-    from twiqrnn.circuits.evaluation import priced
 
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.training import SPSA, Objective, estimate
+        >>> model, x = twiqrnn.QRNN(twiqrnn.LineCell(1, 1)), np.linspace(-1, 1, 9)[None, :, None]
+        >>> on_chip = Objective(model, x, x[..., 0], device="fake_manila")
+        >>> estimate(on_chip, SPSA(), iterations=10).jobs
+        21
+    """
     if not isinstance(method, Method):
         raise InputError(f"method must be Alternating(), SPSA() or ParameterShift(), got {method}")
     iterations = checked_count("iterations", iterations, MAX_ITERATIONS)
-    trial = copy.copy(objective)
+    prices: list[Estimate] = []
+    trial = objective.on(objective.backend.dry_run(prices))
     trial.model = copy.deepcopy(objective.model)
-    with priced() as prices, contextlib.suppress(_Enough):
-        next(method.iterate(Trainer(trial, _FirstOnly(trial.model), seed)))
+    with contextlib.suppress(_Enough):
+        next(method.iterate(Evaluator(trial, _FirstOnly(trial.model), seed)))
     if not prices:
-        raise InputError(
-            "an estimate is of shots on a chip: give the objective a device such as "
-            "fake_marrakesh or ibm"
-        )
+        raise InputError("the rate never applies the cell, so there is no circuit to estimate")
     return TrainingQuote(iterations * method.evaluations_each(objective), tuple(prices))
 
 
 def check_affordable(objective: Objective, method: Method, iterations: int, seed: int) -> None:
     """Refuse a run that would pass its budget, unless it has begun and is being picked up."""
-    config, device = config_of(objective.options), objective.options.get("device")
-    if config is not None:
-        shots = config.shots_or(objective.options.get("shots"))
-        if not (shots and config.is_ibm):
-            return
-        from twiqrnn.circuits.devices import open_device
-
-        device = open_device(config, shots, None).device
-    if math.isfinite(getattr(device, "budget", math.inf)):
+    if objective.backend.has_budget:
         quote = estimate(objective, method, iterations, seed=seed)
         if not (first := quote.each[0]).earlier:
             first.budget.check(quote.works, "this training", "iterations, shots or steps")

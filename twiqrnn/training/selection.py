@@ -15,7 +15,7 @@ from twiqrnn.engine.threads import serial_blas
 from twiqrnn.errors import InputError
 from twiqrnn.models.head import DEFAULT_RIDGE, DEFAULT_SHOTS, shot_variance
 from twiqrnn.models.qrnn import QRNN
-from twiqrnn.training.fitting import Fit, train
+from twiqrnn.training.trainer import Fit, train
 
 _TINY = 1e-30
 

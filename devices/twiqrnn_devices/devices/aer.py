@@ -9,6 +9,7 @@ from qiskit.providers import BackendV2
 
 from twiqrnn_devices.compiling.targets import fake_backend
 from twiqrnn_devices.devices.base import DynamicDevice
+from twiqrnn_devices.devices.prepared import PreparedBatch
 from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.tapes.program import Program
 
@@ -25,6 +26,16 @@ class AerDevice(DynamicDevice):
         backend: Compile for this backend and add its noise: a ``BackendV2``, or the name of a fake
             one. By default the simulation is ideal. Nothing is ever sent to the backend.
         **options: Those of :class:`DynamicDevice`.
+
+    Example:
+        >>> import pennylane as qml
+        >>> @qml.qnode(qml.device("twiqrnn.aer"))
+        ... def copied():
+        ...     qml.RY(2.0, 0)
+        ...     qml.cond(qml.measure(0), qml.X)(1)
+        ...     return qml.expval(qml.Z(1))
+        >>> round(float(copied()), 6)  # cos 2
+        -0.416147
     """
 
     name = "twiqrnn.aer"
@@ -34,7 +45,7 @@ class AerDevice(DynamicDevice):
     ) -> None:
         super().__init__(wires, **options)
         self.backend = fake_backend(backend) if isinstance(backend, str) else backend
-        of_a_chip = {"qubits": self.qubits is not None, "lines": self.lines != 1}
+        of_a_chip = {"qubits": self.qubits is not None, "lines": self.lines not in (None, 1)}
         of_a_chip |= {"decoupling": self.decoupling, "rep_delay": self.rep_delay is not None}
         if backend is None and (given := [name for name, is_set in of_a_chip.items() if is_set]):
             raise DynamicCircuitError(
@@ -44,5 +55,5 @@ class AerDevice(DynamicDevice):
     def backend_for(self, programs: Sequence[Program]) -> BackendV2 | None:
         return self.backend
 
-    def sample(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> list[np.ndarray]:
-        return self.arrange(programs, self.backend, pinned).sample(self.rng)
+    def sample(self, batch: PreparedBatch) -> list[np.ndarray]:
+        return batch.arrangement().sample(self.rng)

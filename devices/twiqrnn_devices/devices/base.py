@@ -1,15 +1,16 @@
 """What the devices share: PennyLane's side of the interface, and compiling for a backend."""
 
+import copy
+import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pennylane as qml
 from pennylane.devices import Device, ExecutionConfig
 from pennylane.tape import QuantumScript
-from pennylane.wires import Wires
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
@@ -19,13 +20,16 @@ from twiqrnn_devices.compiling.lines import good_lines, place
 from twiqrnn_devices.compiling.packing import PackedCompiler
 from twiqrnn_devices.devices.arrangement import Arrangement
 from twiqrnn_devices.devices.planning import Estimate, Plan
+from twiqrnn_devices.devices.prepared import PreparedBatch
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
+from twiqrnn_devices.service.ledger import Ledger
+from twiqrnn_devices.service.runs import Run
 from twiqrnn_devices.simulating import states
 from twiqrnn_devices.simulating.one_pass import OnePass
 from twiqrnn_devices.simulating.simulation import split
 from twiqrnn_devices.tapes import preprocessing
-from twiqrnn_devices.tapes.program import Program, lower
+from twiqrnn_devices.tapes.program import Program
 from twiqrnn_devices.tapes.statistics import Readout
 
 _FEATURE_WORDS = {"if_else": "qml.cond on a measured bit", "reset": "qml.measure(reset=True)"}
@@ -34,23 +38,49 @@ _FEATURE_WORDS = {"if_else": "qml.cond on a measured bit", "reset": "qml.measure
 class DynamicDevice(Device):
     """A device that runs mid-circuit measurement, reset and ``qml.cond`` as Qiskit circuits.
 
+    For a device of your own, set ``name`` and write ``backend_for`` and ``sample``.
+
     Args:
         wires: The wires that circuits may use; by default, any.
         shots: Deprecated by PennyLane in favour of ``qml.set_shots``.
         qubits: The backend's qubit for each wire. By default the calibration decides.
         seed: Seeds simulated shots.
         lines: Run a batch's circuits, and copies that share their shots, side by side on up to
-            this many lines of the backend; or with ``"auto"`` on all its good lines.
+            this many lines of the backend; or with ``"auto"`` on all its good lines. By
+            default a QNode gets one line, and a prediction by ``twiqrnn`` all the good ones.
         decoupling: Fill idle time with pairs of X pulses, in circuits with no ``qml.cond``.
         rep_delay: Seconds between one shot and the next. By default the backend's own.
 
     Attributes:
         seating: Where the latest batch ran, if on a backend.
+        simulated: Whether the shots come from a simulator here, which can also run without.
+        budget: The QPU seconds that it may spend.
+        ledger: Where it keeps its jobs, if it does.
+        run: What counts its repeats and its QPU seconds, if it keeps IBM's rules.
+        notes: Plain data that is kept with every job.
+
+    Example:
+        >>> import pennylane as qml
+        >>> from twiqrnn_devices import DynamicDevice
+        >>> class Ideal(DynamicDevice):
+        ...     name = "mine.ideal"
+        ...     def backend_for(self, programs):
+        ...         return None
+        ...     def sample(self, batch):
+        ...         return batch.arrangement().sample(self.rng)
+        >>> @qml.qnode(Ideal(), shots=10)
+        ... def circuit():
+        ...     qml.X(0)
+        ...     return qml.expval(qml.measure(0))
+        >>> float(circuit())
+        1.0
     """
 
     config_filepath = str(Path(__file__).with_name("capabilities.toml"))
     simulated = True
-    """Whether the shots come from a simulator in this process, which can also run without."""
+    budget = math.inf
+    ledger: Ledger | None = None
+    run: Run | None = None
 
     def __init__(
         self,
@@ -58,7 +88,7 @@ class DynamicDevice(Device):
         shots: Any = None,
         qubits: Sequence[int] | None = None,
         seed: Any = None,
-        lines: int | str = 1,
+        lines: int | str | None = None,
         decoupling: bool = False,
         rep_delay: float | None = None,
     ) -> None:
@@ -69,13 +99,34 @@ class DynamicDevice(Device):
             )
         self.qubits = None if qubits is None else dict(zip(self.wires, qubits, strict=True))
         self.rng = np.random.default_rng(seed)
-        if lines != "auto" and not (
+        if lines not in (None, "auto") and not (
             isinstance(lines, int) and 1 <= lines <= (1 if qubits else 999)
         ):
             allowed = "1 where qubits are given" if qubits else "a whole number from 1 to 999"
             raise DynamicCircuitError(f'lines must be "auto", or {allowed}; got {lines!r}')
         self.lines, self.decoupling, self.rep_delay = lines, decoupling, rep_delay
         self.seating: Seating | None = None
+        self.notes: dict[str, Any] = {}
+
+    @property
+    def label(self) -> str:
+        """What a report calls the device: its backend, if it has one."""
+        return getattr(self.backend_for([]), "name", self.name.removeprefix("twiqrnn."))
+
+    @property
+    def has_chip(self) -> bool:
+        """Whether its circuits are compiled for a backend."""
+        return self.backend_for([]) is not None
+
+    def on_lines(self, lines: int | str) -> Self:
+        """The same device, with its budget and its random numbers, on this many ``lines``."""
+        twin = copy.copy(self)
+        twin.lines = lines
+        return twin
+
+    def in_run(self, name: str) -> Self:
+        """The same device with a name for its run, if it has a run and that has no name."""
+        return self
 
     def reseed(self, seed: Any) -> None:
         """Start the simulated shots again from ``seed``."""
@@ -86,8 +137,8 @@ class DynamicDevice(Device):
         """The backend that would run these programs; ``None`` for an ideal simulator."""
 
     @abstractmethod
-    def sample(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> list[np.ndarray]:
-        """Each program's bits, shape ``(shots, bits)``, on the ``pinned`` qubits if any."""
+    def sample(self, batch: PreparedBatch) -> list[np.ndarray]:
+        """The bits of each of the batch's programs, shape ``(shots, bits)``."""
 
     @property
     def features(self) -> frozenset[str]:
@@ -105,68 +156,72 @@ class DynamicDevice(Device):
     ) -> qml.CompilePipeline:
         return preprocessing.pipeline(self, execution_config)
 
+    def prepare(self, tapes: Sequence[QuantumScript]) -> PreparedBatch:
+        """The tapes as a batch that can be priced and then run, and is compiled only once."""
+        return PreparedBatch(self, *self.preprocess_transforms()(tapes))
+
+    def compile(self, tapes: Sequence[QuantumScript]) -> list[QuantumCircuit]:
+        """The circuits that would run, in the backend's instructions. Nothing is submitted."""
+        return self.prepare(tapes).circuits()
+
+    def estimate(self, tapes: Sequence[QuantumScript]) -> Estimate:
+        """What the tapes would cost on the backend's chip; see ``PreparedBatch.estimate``."""
+        return self.prepare(tapes).estimate()
+
     def execute(
         self, circuits: Any, execution_config: ExecutionConfig | None = None
     ) -> tuple[Any, ...]:
-        results = {
-            index: self._from_state(tape)
-            for index, tape in enumerate(circuits)
-            if not tape.shots and any(map(states.needs_state, tape.measurements))
+        ways = [self._way_to_run(tape) for tape in circuits]
+        if isinstance(circuits, PreparedBatch) and len(set(ways)) == 1:
+            return tuple(ways[0](circuits))
+        found = {
+            way: iter(way([tape for tape, own in zip(circuits, ways, strict=True) if own == way]))
+            for way in dict.fromkeys(ways)
         }
-        measured = iter(self._from_bits([t for i, t in enumerate(circuits) if i not in results]))
-        return tuple(results[i] if i in results else next(measured) for i in range(len(circuits)))
+        return tuple(next(found[way]) for way in ways)
 
-    def _from_state(self, tape: QuantumScript) -> Any:
+    def _way_to_run(self, tape: QuantumScript) -> Callable[[Sequence[QuantumScript]], list[Any]]:
+        if not tape.shots and any(map(states.needs_state, tape.measurements)):
+            return self._from_state
+        return self._with_shots if tape.shots else self.without_shots
+
+    def _batch(self, tapes: Sequence[QuantumScript]) -> PreparedBatch:
+        return tapes if isinstance(tapes, PreparedBatch) else PreparedBatch(self, tapes)
+
+    def _from_state(self, tapes: Sequence[QuantumScript]) -> list[Any]:
         if not self.simulated or self.backend_for([]) is not None:
             raise DynamicCircuitError(
                 "only twiqrnn.aer with no backend has a state vector: measure expval, var or probs"
             )
-        return states.measure_state(tape)
+        return [states.measure_state(tape) for tape in tapes]
 
-    def _from_bits(self, circuits: Sequence[QuantumScript]) -> tuple[Any, ...]:
-        readouts, programs, pinned = self._lower(circuits)
-        results: dict[int, Any] = {}
-        exact = [index for index, program in enumerate(programs) if not program.shots]
-        if exact:
-            chosen = [programs[index] for index in exact]
-            values = self._without_shots([readouts[index] for index in exact], chosen, pinned)
-            results.update(zip(exact, values, strict=True))
-        sampled = [i for i, program in enumerate(programs) if program.shots and program.n_bits]
-        bits = self.sample([programs[index] for index in sampled], pinned) if sampled else []
-        for index, rows in zip(sampled, bits, strict=True):
-            results[index] = readouts[index].sampled_results(rows)
-        return tuple(results.get(index, ()) for index in range(len(programs)))
+    def _with_shots(self, tapes: Sequence[QuantumScript]) -> list[Any]:
+        batch = self._batch(tapes)
+        if not all(measured := [program.n_bits > 0 for program in batch.programs]):
+            rest = [tape for tape, any_bits in zip(batch, measured, strict=True) if any_bits]
+            results = iter(self._with_shots(rest) if rest else ())
+            return [next(results) if any_bits else () for any_bits in measured]
+        bits, self.seating = self.sample(batch), batch.seating
+        return [one.sampled_results(own) for one, own in zip(batch.readouts, bits, strict=True)]
 
-    def compile(self, tapes: Sequence[QuantumScript]) -> list[QuantumCircuit]:
-        """The circuits that would run, in the backend's instructions. Nothing is submitted."""
-        _, programs, pinned = self._lower(self.preprocess_transforms()(tapes)[0])
-        return list(self.arrange(programs, self.backend_for(programs), pinned).circuits())
+    def without_shots(self, tapes: Sequence[QuantumScript]) -> list[Any]:
+        """The tapes' exact results, on the lines that their shots would run on."""
+        batch = self._batch(tapes)
+        if not self.simulated or any(readout.postselected for readout in batch.readouts):
+            what = "postselection" if self.simulated else "hardware"
+            raise DynamicCircuitError(f"{what} needs shots: use qml.set_shots")
+        arrangement, self.seating = self.rehearse(batch), batch.seating
+        return _exact(batch.readouts, arrangement)
 
-    def estimate(self, tapes: Sequence[QuantumScript]) -> Estimate:
-        """What the tapes would cost on the backend's chip. Nothing is submitted.
-
-        It raises whatever running them would before a job is sent, but for :class:`BudgetError`:
-        the estimate has the budget in it.
-        """
-        _, programs, pinned = self._lower(self.preprocess_transforms()(tapes)[0])
-        if not all(program.shots for program in programs):
-            raise DynamicCircuitError("an estimate needs shots: use qml.set_shots")
-        return self.price(programs, pinned)
-
-    def price(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Estimate:
-        """The ``estimate`` of these programs."""
-        if (backend := self.backend_for(programs)) is None:
+    def price(self, batch: PreparedBatch) -> Estimate:
+        """The batch's ``estimate``."""
+        if self.backend_for(batch.programs) is None:
             raise DynamicCircuitError("an estimate needs a backend, such as fake_marrakesh")
-        return Plan(self.arrange(programs, backend, pinned)).estimate()
+        return Plan(batch.arrangement()).estimate()
 
-    def expect(self, tapes: Sequence[QuantumScript]) -> Sequence[Any]:
-        """The mean of what the tapes' shots would give, on the lines that they would run on."""
-        tapes, finish = self.preprocess_transforms()(tapes)
-        return finish(self._without_shots(*self._lower(tapes)))
-
-    def rehearse(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Arrangement:
-        """Arrange programs that are about to be simulated."""
-        return self.arrange(programs, self.backend_for(programs), pinned)
+    def rehearse(self, batch: PreparedBatch) -> Arrangement:
+        """The arrangement of a batch that is about to be simulated."""
+        return batch.arrangement()
 
     def lines_for(
         self, programs: Sequence[Program], backend: BackendV2, pinned: Sequence[int] | None
@@ -188,7 +243,7 @@ class DynamicDevice(Device):
         for qubit in pinned or ():
             if qubit < 0 or not target.instruction_supported("measure", (qubit,)):
                 raise LimitError(f"qubits: {backend.name} has no working qubit {qubit}")
-        if pinned or self.lines == 1:
+        if pinned or self.lines in (None, 1):
             return [tuple(pinned or place(programs, target))]
         return good_lines(programs, target, self.lines if isinstance(self.lines, int) else None)
 
@@ -218,29 +273,8 @@ class DynamicDevice(Device):
         )
         circuits = [(circuit, 1) for circuit in range(len(seats))]
         calibrations = [(targets.calibration(target, compiler.layout), circuits)]
-        self.seating = Seating(backend.name, compiler.layout, seats, calibrations, backend)
-        return Arrangement(programs, compiler, self.seating, self.decoupling, delay)
-
-    def _lower(
-        self, tapes: Sequence[QuantumScript]
-    ) -> tuple[list[Readout], list[Program], list[int] | None]:
-        """A batch shares one numbering of the wires that it uses, and so one layout."""
-        used = Wires.all_wires([tape.wires for tape in tapes])
-        wires = [wire for wire in self.wires if wire in used] if self.wires else list(used)
-        if not self.wires and all(isinstance(wire, int) for wire in wires):
-            wires.sort()
-        qubit_of = {wire: index for index, wire in enumerate(wires)}
-        readouts = [Readout(tape) for tape in tapes]
-        pinned = None if self.qubits is None else [self.qubits[wire] for wire in wires]
-        return readouts, [lower(readout, qubit_of) for readout in readouts], pinned
-
-    def _without_shots(
-        self, readouts: Sequence[Readout], programs: Sequence[Program], pinned: list[int] | None
-    ) -> list[Any]:
-        if not self.simulated or any(readout.postselected for readout in readouts):
-            what = "postselection" if self.simulated else "hardware"
-            raise DynamicCircuitError(f"{what} needs shots: use qml.set_shots")
-        return _exact(readouts, self.rehearse(programs, pinned))
+        seating = Seating(backend.name, compiler.layout, seats, calibrations, backend)
+        return Arrangement(programs, compiler, seating, self.decoupling, delay)
 
 
 def _exact(readouts: Sequence[Readout], arrangement: Arrangement) -> list[Any]:

@@ -1,5 +1,6 @@
 """``qml.device("twiqrnn.ibm")``."""
 
+import copy
 import logging
 import math
 import os
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
@@ -20,6 +21,7 @@ from twiqrnn_devices.compiling import limits, packing, targets
 from twiqrnn_devices.devices.arrangement import Arrangement
 from twiqrnn_devices.devices.base import DynamicDevice
 from twiqrnn_devices.devices.planning import Estimate, Plan
+from twiqrnn_devices.devices.prepared import PreparedBatch
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.errors import DynamicCircuitError, EarlierJobOpen, JobFailed, JobsPending
 from twiqrnn_devices.service.account import LEAST_BUSY, Service
@@ -27,7 +29,7 @@ from twiqrnn_devices.service.jobs import Follower, as_qasm, polls
 from twiqrnn_devices.service.ledger import Ledger
 from twiqrnn_devices.service.records import Job, Work, covers, gather, pack, sound
 from twiqrnn_devices.service.runs import Run, command_hash, noted_rows
-from twiqrnn_devices.tapes.program import Program, digest
+from twiqrnn_devices.tapes.program import Program
 
 DEFAULT_BUDGET = 30.0
 BILL_SECONDS = 60.0  # How long to wait for pending bills, where the budget hangs on them.
@@ -60,9 +62,21 @@ class IBMDevice(DynamicDevice):
         service: A ``QiskitRuntimeService``; by default, that of Qiskit's saved account.
         notes: Plain data to keep with every job, for whoever replays it.
         **options: Those of :class:`DynamicDevice`.
+
+    Example:
+        >>> import pennylane as qml
+        >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", budget=10, seed=0)
+        >>> @qml.qnode(device, shots=1000)
+        ... def reset():
+        ...     qml.X(0)
+        ...     qml.measure(0, reset=True)
+        ...     return qml.expval(qml.Z(0))
+        >>> bool(reset() > 0.8)
+        True
     """
 
     name = "twiqrnn.ibm"
+    run: Run
 
     def __init__(
         self,
@@ -103,9 +117,24 @@ class IBMDevice(DynamicDevice):
         default_budget = math.inf if self.simulated else DEFAULT_BUDGET
         self.budget = default_budget if budget is None else budget
         self.timeout = math.inf if timeout is None else timeout
-        self.notes = notes or {}
+        self.notes = dict(notes or {})
         self.ledger = None if self.simulated and ledger is None else Ledger(ledger)
         self.run = shared_run(self.ledger and self.ledger.path, run, self.simulated)
+
+    @property
+    def label(self) -> str:
+        return "ibm" if self.backend_name == LEAST_BUSY else self.backend_name
+
+    @property
+    def has_chip(self) -> bool:
+        return True
+
+    def in_run(self, name: str) -> Self:
+        twin = copy.copy(self)
+        twin.run = shared_run(
+            self.ledger and self.ledger.path, self.run.name or name, self.simulated
+        )
+        return twin
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -120,42 +149,40 @@ class IBMDevice(DynamicDevice):
         n_qubits = max((program.n_qubits for program in programs), default=1)
         return self.service.backend(self.backend_name, n_qubits, needs)
 
-    def price(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Estimate:
-        key, known = self.run.key(self._request(digest(programs), pinned)), []
+    def price(self, batch: PreparedBatch) -> Estimate:
+        key, known = self.run.key(self._request(batch.digest, batch.pinned)), []
         if self.ledger is not None and self.ledger.path.exists():
             with self.ledger.submitting():
-                known = self._known(key, pinned)
-        arrangement = self._arrange(programs, pinned, sound(known))
+                known = self._known(key, batch.pinned)
+        arrangement = self._arrange(batch, sound(known))
         return Plan(arrangement, known, partial(self._budget, key), refuse=False).estimate()
 
-    def rehearse(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> Arrangement:
-        arrangement = super().rehearse(programs, pinned)
-        if all(program.shots for program in programs):  # Exact statistics are no job.
-            with self.run.evaluation(self._request(digest(programs), pinned)) as key:
+    def rehearse(self, batch: PreparedBatch) -> Arrangement:
+        arrangement = batch.arrangement()
+        if all(program.shots for program in batch.programs):  # Exact statistics are no job.
+            with self.run.evaluation(self._request(batch.digest, batch.pinned)) as key:
                 plan = Plan(arrangement, (), partial(self._budget, key))
                 if math.isfinite(self.budget):
                     self.run.bills[key] = sum(plan.seconds)
         return arrangement
 
-    def sample(self, programs: Sequence[Program], pinned: Sequence[int] | None) -> list[np.ndarray]:
+    def sample(self, batch: PreparedBatch) -> list[np.ndarray]:
         if self.ledger is None:
-            return self.rehearse(programs, pinned).sample(self.rng)
-        circuits = digest(programs)
-        with self.run.evaluation(self._request(circuits, pinned)) as key:
+            return self.rehearse(batch).sample(self.rng)
+        with self.run.evaluation(self._request(batch.digest, batch.pinned)) as key:
             with self.ledger.submitting():
-                if jobs := sound(known := self._known(key, pinned)):
+                if jobs := sound(known := self._known(key, batch.pinned)):
                     self.run.reuse(jobs[0])
                 if not covers(jobs):
-                    arrangement = self._arrange(programs, pinned, jobs)
-                    plan = Plan(arrangement, known, partial(self._budget, key))
-                    jobs += self._submit(self._work(key, circuits, arrangement, pinned), plan)
+                    plan = Plan(self._arrange(batch, jobs), known, partial(self._budget, key))
+                    jobs += self._submit(self._work(key, batch, plan.arrangement), plan)
             self.run.charge(jobs := self._follower.wait(jobs, self.timeout))
             _check_finished(jobs)
-            self.seating = Seating.of(jobs)
+            batch.seating = Seating.of(jobs)
             bits = gather([(job, self.ledger.bits(job)) for job in jobs])
             for job in (job for job in jobs if job.unread):
                 self.ledger.update(job, unread=False)
-            return packing.unpack(programs, self.seating.seats, bits)
+            return packing.unpack(batch.programs, batch.seating.seats, bits)
 
     @cached_property
     def _follower(self) -> Follower:
@@ -164,7 +191,7 @@ class IBMDevice(DynamicDevice):
 
     def _request(self, circuits: str, pinned: Sequence[int] | None) -> str:
         """What is asked for. Stored jobs are found by a hash of this, so it must not change."""
-        asked = circuits, self.backend_name, pinned, self.lines, self.decoupling
+        asked = circuits, self.backend_name, pinned, self.lines or 1, self.decoupling
         return repr(asked if self.rep_delay is None else (*asked, self.rep_delay))
 
     def _command(self, pinned: Sequence[int] | None) -> str:
@@ -193,14 +220,14 @@ class IBMDevice(DynamicDevice):
     def _outstanding(self) -> list[Job]:
         return [job for job in self._follower.ledger.outstanding() if job.work.run == self.run.name]
 
-    def _arrange(
-        self, programs: Sequence[Program], pinned: Sequence[int] | None, earlier: Sequence[Job]
-    ) -> Arrangement:
+    def _arrange(self, batch: PreparedBatch, earlier: Sequence[Job]) -> Arrangement:
         """What is missing from ``earlier`` jobs goes to the qubits that those used."""
         if not earlier:
-            return self.arrange(programs, self.backend_for(programs), pinned)
+            return batch.arrangement()
         backend = self._fake or self.service.backend(earlier[0].backend)
-        return self.arrange(programs, backend, pinned, Seating.of(earlier))
+        arrangement = self.arrange(batch.programs, backend, batch.pinned, Seating.of(earlier))
+        batch.seating = arrangement.seating
+        return arrangement
 
     def _budget(self, key: str, seconds: Sequence[float]) -> Budget:
         """How the run stands before jobs with these estimates, with its bills brought up to date.
@@ -221,13 +248,11 @@ class IBMDevice(DynamicDevice):
                 break
         return budget
 
-    def _work(
-        self, key: str, circuits: str, arrangement: Arrangement, pinned: Sequence[int] | None
-    ) -> Work:
+    def _work(self, key: str, batch: PreparedBatch, arrangement: Arrangement) -> Work:
         wanted = tuple(program.shots for program in arrangement.packed)
         return Work(
             key=key,
-            digest=circuits,
+            digest=batch.digest,
             run=self.run.name,
             shots=sum(wanted),
             features=tuple(sorted(self.features)),
@@ -236,7 +261,7 @@ class IBMDevice(DynamicDevice):
             decoupling=self.decoupling,
             rep_delay=self.rep_delay,
             wanted=wanted,
-            command=self._command(pinned),
+            command=self._command(batch.pinned),
             rows=noted_rows(),
         )
 

@@ -11,8 +11,8 @@ from option_table import Late, acts, exempt, refused
 
 import twiqrnn
 from option_cases import CELL, CHIP, THETA, X, afresh, noise
+from twiqrnn.backends.devices.calibrations import save_calibration
 from twiqrnn.chip.windows import Windows
-from twiqrnn.circuits.calibrations import save_calibration
 from twiqrnn.circuits.config import device_config
 from twiqrnn_devices import JobsPending, Ledger, export, fake_backend
 from twiqrnn_devices.devices import ibm

@@ -13,8 +13,8 @@ from twiqrnn.backends.noise.contraction import contraction
 from twiqrnn.backends.noise.factors import Chains, Factors, Link, transfer
 from twiqrnn.cells import Circuit
 from twiqrnn.circuits.step import Step
-from twiqrnn.engine.exact import NO_WAITS, Channel
 from twiqrnn.engine.kraus import check_angles
+from twiqrnn.engine.recurrence import NO_WAITS, Channel
 from twiqrnn.errors import InputError
 from twiqrnn_devices.compiling import cost
 from twiqrnn_devices.compiling.compiler import Compiler

@@ -1,29 +1,28 @@
 """The noise that a model meets on a chip: the calibration of one line, or the mean of several."""
 
 import functools
-import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pydantic
 import torch
 
-from twiqrnn.arrays import to_numpy
+from twiqrnn.backends.devices.dynamic import DynamicBackend
+from twiqrnn.backends.devices.opening import open_device
 from twiqrnn.backends.noise.channel import coin_chances, noisy_channel, two_steps
 from twiqrnn.cells import Cell, Circuit
-from twiqrnn.circuits.config import DeviceConfig, device_config
-from twiqrnn.circuits.devices import open_device
+from twiqrnn.circuits.config import DeviceName, device_config
 from twiqrnn.circuits.step import step_of
 from twiqrnn.config import Settings
-from twiqrnn.engine.exact import Channel
+from twiqrnn.engine.recurrence import Channel
 from twiqrnn.errors import InputError
+from twiqrnn.gating import Schedule
+from twiqrnn.gating.schedule import uncertain
 from twiqrnn.terminal import printable
+from twiqrnn_devices import DynamicDevice
 from twiqrnn_devices.compiling.snapshots import Snapshot
 from twiqrnn_devices.simulating.simulation import LineNoise
-
-if TYPE_CHECKING:
-    from twiqrnn.models.network import Network
 
 _SETTINGS = {
     *("backend", "calibration", "qubits", "lines"),
@@ -40,6 +39,16 @@ class Noise(Settings):
         lines: The chip's qubits that ``line`` is the mean of.
         decoupling: Whether waits hold two X pulses.
         trotter_tolerance: How closely a time evolution is compiled.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> cell = twiqrnn.LineCell(1, 1)
+        >>> noise = twiqrnn.Noise.of("fake_manila", cell, qubits=[0, 1])
+        >>> noise
+        fake_manila, qubits [0, 1]
+        >>> twiqrnn.run(cell, cell.initial_theta(), np.zeros((1, 9, 1)), noise=noise).probs.shape
+        (1, 9, 2)
     """
 
     line: Snapshot
@@ -61,31 +70,30 @@ class Noise(Settings):
         """The noise of the qubits on which ``device`` would run ``cell``. Nothing is submitted.
 
         Args:
-            device: A backend's name, a saved calibration, a device file or a ``DeviceConfig``.
+            device: A chip: its name, a saved calibration, a device file or a PennyLane device.
             cell: The cell.
             n_features: The length of its inputs.
             coin: Whether a qubit tosses for the steps, where the device's ``source`` allows it.
             **settings: In place of the device's, such as ``lines="auto"`` for the mean of all the
                 good lines, or ``qubits``.
         """
-        config = noise_config(device, **settings)
-        if idle := settings.keys() - _SETTINGS:
-            raise InputError(f"{min(idle)} has no part in the noise of a chip's qubits")
-        check_followed(config)
-        opened = open_device(config, None, 0).device
+        backend = noisy_chip(device, **settings)
+        opened, config = backend.device, backend.config
         coin = coin and config.source != "host" and "if_else" in opened.features
         programs = [two_steps(step_of(cell.trace(n_features), config.trotter_tolerance), coin)]
-        backend = opened.backend_for(programs)
-        lines = opened.lines_for(
-            programs, backend, config.qubits and config.qubits[: programs[0].n_qubits]
-        )
-        return cls.on(Snapshot.taken(backend), lines, config)
+        chip, pinned = opened.backend_for(programs), list((opened.qubits or {}).values())
+        lines = opened.lines_for(programs, chip, pinned[: programs[0].n_qubits])
+        return cls.on(Snapshot.taken(chip), lines, backend)
 
     @classmethod
-    def on(cls, chip: Snapshot, lines: Sequence[Sequence[int]], config: DeviceConfig) -> Self:
-        """The mean of these lines of a chip, with the settings of a device."""
-        shared = config.model_dump(include={"decoupling", "trotter_tolerance"})
-        return cls(line=chip.mean(lines), lines=tuple(map(tuple, lines)), **shared)
+    def on(cls, chip: Snapshot, lines: Sequence[Sequence[int]], backend: DynamicBackend) -> Self:
+        """The mean of these lines of a chip, with the settings of a backend."""
+        return cls(
+            line=chip.mean(lines),
+            lines=tuple(map(tuple, lines)),
+            decoupling=backend.device.decoupling,
+            trotter_tolerance=backend.config.trotter_tolerance,
+        )
 
     def channel(self, circuit: Circuit) -> Channel:
         """The step of a traced cell on this line."""
@@ -96,52 +104,58 @@ class Noise(Settings):
         outputs = range(cell.n_memory, cell.n_memory + cell.n_output)
         return self.line.joint_misreads(outputs)
 
-    def tossed(self, circuit: Circuit, rate: torch.Tensor) -> torch.Tensor:
-        """The chance that the cell is applied at each Bernoulli rate. Only a coin can err."""
-        if not _has_coin(self, circuit):
-            return rate
-        never, always = coin_chances(_aer(self), circuit.n_memory + circuit.n_output)
-        return torch.where(rate % 1 > 0, never + (always - never) * rate, rate)
+    def applied_to(self, circuit: Circuit, schedule: Schedule) -> tuple[Schedule, Channel]:
+        """The schedule and the step as they turn out on this line.
+
+        A coin decides a step that has at most one application. All others are drawn on the host.
+        """
+        channel = self.channel(circuit)
+        if not (schedule.at_most_once and _has_coin(self, circuit)):
+            return schedule, Channel(channel.tabulate)
+        errors = coin_chances(_aer(self), circuit.n_memory + circuit.n_output)
+        return _NoisyCoin(schedule, *errors), channel
 
 
-def needs_coin(gating: str, rate: Any) -> bool:
-    """Whether a device would toss for some of these steps on the chip."""
-    return gating == "bernoulli" and bool((to_numpy(rate) % 1).any())
+class _NoisyCoin(Schedule):
+    """A schedule whose coin shows 1 with the chances ``never`` and ``always`` for 0 and 1."""
+
+    at_most_once = True
+
+    def __init__(self, ideal: Schedule, never: float, always: float) -> None:
+        self.ideal, self.never, self.always = ideal, never, always
+
+    def probabilities(self, rate: torch.Tensor) -> torch.Tensor:
+        law = self.ideal.probabilities(rate)
+        shown = self.never + (self.always - self.never) * law[..., 1]
+        return torch.where(uncertain(law)[..., None], torch.stack([1 - shown, shown], -1), law)
 
 
-def noise_for(network: "Network", noise: Any, x: Any, rate: Any = None) -> Noise:
-    """The noise to train ``network`` through: by default that of all the lines it will run on."""
-    features = np.shape(x)[2]
-    if not isinstance(noise, Noise):
-        config = noise_config(noise)
-        coin = needs_coin(network.gating, network.rates(x, rate))
-        noise = Noise.of(config, network.cell, features, coin, lines=config.lines or "auto")
-    noise.channel(network.cell.trace(features))  # Building it is not safe on several threads.
-    return noise
-
-
-def check_followed(config: DeviceConfig) -> None:
-    """Refuse the circuits that the noisy engine cannot follow."""
-    if config.source == "coherent" or config.unrolled:
-        raise InputError(
-            "the noisy engine follows the sources coin and host, not coherent or unrolled circuits"
-        )
-
-
-def noise_config(device: Any, **settings: Any) -> DeviceConfig:
-    """The config of a device that has a chip."""
+def noisy_chip(device: Any, **settings: Any) -> DynamicBackend:
+    """The backend of a ``noise=`` argument, if the noisy engine can follow its circuits."""
     allowed = (
         "a backend such as fake_marrakesh or ibm_marrakesh, a saved calibration or a device file"
     )
-    if not isinstance(device, str | os.PathLike | DeviceConfig):
+    if not isinstance(device, DeviceName | DynamicBackend | DynamicDevice):
         raise InputError(f"noise must be {allowed}; got a {type(device).__name__}")
     try:
-        config = device_config(device, **settings)
+        if (
+            isinstance(device, DeviceName)
+            and not (config := device_config(device, **settings)).chip
+        ):
+            backend, name = None, config.device
+        else:
+            name = (backend := open_device(device, None, None, settings)).name
     except InputError as error:
         raise InputError(f"noise: {error}") from None
-    if config.chip is None:
-        raise InputError(f"noise must be {allowed}; got {config.device!r}, which has no chip")
-    return config
+    if not (isinstance(backend, DynamicBackend) and backend.on_chip) or backend.config.export:
+        raise InputError(f"noise must be {allowed}; got {name!r}, which has no chip")
+    if idle := settings.keys() - _SETTINGS:
+        raise InputError(f"{min(idle)} has no part in the noise of a chip's qubits")
+    if backend.config.source == "coherent" or backend.unrolled:
+        raise InputError(
+            "the noisy engine follows the sources coin and host, not coherent or unrolled circuits"
+        )
+    return backend
 
 
 def _has_coin(noise: Noise, circuit: Circuit) -> bool:

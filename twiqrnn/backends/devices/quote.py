@@ -1,20 +1,14 @@
 """What a run would cost on a chip, before anything is submitted."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from twiqrnn.arrays import Arguments
-from twiqrnn.backends.request import Request, Seed
-from twiqrnn.cells import Cell
-from twiqrnn.circuits import execution
-from twiqrnn.circuits.config import check_uncut
-from twiqrnn.circuits.devices import open_device
-from twiqrnn.circuits.mitigation import Shares, line_shots
 from twiqrnn.terminal import printable
 from twiqrnn_devices import Estimate
 from twiqrnn_devices.budget import needed
 from twiqrnn_devices.compiling.limits import JOB_OVERHEAD
 from twiqrnn_devices.devices.seating import Seating
+
+Shares = dict[tuple[int, ...], float]
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,6 +21,13 @@ class Quote:
         applications: Applications of the cell in the longest circuit.
         seating: Where the circuits would run.
         shares: For each sequence, its shots on each line.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> cell, x = twiqrnn.LineCell(1, 1), np.zeros((1, 20, 1))
+        >>> twiqrnn.estimate(cell, cell.initial_theta(), x, 0.5, device="fake_manila").source
+        'coin'
     """
 
     cost: Estimate
@@ -76,33 +77,3 @@ class Quote:
 
 def _time(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs" if seconds < 0.9995e-3 else f"{seconds * 1e3:,.1f} ms"
-
-
-def estimate(
-    cell: Cell,
-    theta: Any,
-    x: Any,
-    rate: Any = 1.0,
-    gating: str = "bernoulli",
-    readout: str = "hold",
-    device: Any = "fake_marrakesh",
-    shots: int | None = None,
-    seed: Seed = None,
-    **settings: Any,
-) -> Quote:
-    """What ``twiqrnn.run`` would cost with these arguments. Nothing is submitted.
-
-    QPU seconds = 2 s × jobs + Σ shots × (the pause between shots + the circuit's duration). A real
-    backend's calibration is read from the account. ``settings`` replace those of the device's
-    config. What ``run`` would refuse is refused, but for the budget: the table says how that
-    stands, and ``quote.cost.check_budget()`` raises.
-    """
-    theta, x, rate = Arguments(theta=theta, x=x, rate=rate).tensors
-    request = Request.checked(cell, theta, x, rate, gating, readout, shots)
-    setup = open_device(device, request.shots, seed, **settings)
-    check_uncut(setup.config if "window" in settings else device)
-    cost, batch = execution.estimate(request, setup)
-    longest = max(len(task.plan.steps) for task in batch.tasks)
-    coins = any(task.plan.coins.any() for task in batch.tasks)
-    source = batch.source if coins or batch.patterns is not None else "none: nothing is random"
-    return Quote(cost, source, longest, setup.device.seating, line_shots(batch))

@@ -13,9 +13,8 @@ from twiqrnn.cells import Circuit
 from twiqrnn.engine.expansion import Expansion
 from twiqrnn.engine.kraus import kraus_operators, kraus_table, table_shape
 from twiqrnn.engine.scan import Scan
-from twiqrnn.engine.scan_kernels import CLOCK
 from twiqrnn.engine.states import leap_threshold, normalised, transfer_matrix
-from twiqrnn.gating import SCHEDULES
+from twiqrnn.gating import Readout, Schedule
 
 STRETCH_FLOATS = 2**22  # Held at a time when nothing is kept for a gradient.
 _KEPT_FLOATS = 2**25  # Past this, the gradient recomputes each stretch instead of keeping it.
@@ -28,7 +27,7 @@ class Channel(NamedTuple):
     Attributes:
         tabulate: For the cell's angles ``(rows, angles)``, the matrices ``(rows, d², d² +
             outcomes)`` that take a packed memory to the next one and the outcome probabilities.
-        waits: See ``scan_kernels.Steps``.
+        waits: See ``scan_kernels.Stretch``.
     """
 
     tabulate: Callable[[torch.Tensor], torch.Tensor]
@@ -58,18 +57,9 @@ def _memory_matrix(
     return matrix[:, : len(matrix)].T
 
 
-def _leap(
-    channel: torch.Tensor, rate: torch.Tensor, gating: str, state: torch.Tensor
-) -> torch.Tensor:
-    """The state before the last application of a step so long that it has at least one."""
-    n = len(channel)
-    if gating == "clock":
-        power = torch.linalg.matrix_power(channel, int(rate) - 1)
-    else:  # Σ_{k≥1} Pr(N = k) E^(k-1) is a corner of the exponential of a block matrix.
-        one = torch.eye(n, dtype=torch.float64)
-        generator = torch.cat([torch.cat([channel - one, 0 * one], 1), torch.cat([one, -one], 1)])
-        power = torch.linalg.matrix_exp(rate * generator)[n:, :n]
-    return torch.cat([normalised(power @ state[:n]), state[n:]])
+def _skipped(chances: torch.Tensor, fewest: torch.Tensor, held: torch.Tensor) -> torch.Tensor:
+    """The chance that each step is skipped, with each outcome as the latest before it."""
+    return (chances[..., 0] * (fewest == 0))[..., None] * held
 
 
 def propagate(
@@ -77,20 +67,22 @@ def propagate(
     theta: torch.Tensor,
     x: torch.Tensor,
     rate: torch.Tensor,
-    gating: str,
-    readout: str,
+    schedule: Schedule,
+    readout: Readout,
     states: torch.Tensor,
     channel: Channel | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Run the recurrence from packed ``states``; return the probabilities and the final states.
 
-    Under ``clock``, ``rate`` holds the numbers of applications.
+    ``rate`` has been through ``schedule.settle``. A step with very many applications is a *leap*:
+    all but the last are taken at once, by powers of the channel's matrix.
     """
     d, n_outcomes = 2**circuit.n_memory, 2**circuit.n_output
-    leaps = rate.numpy(force=True).max(0) > leap_threshold(d)
+    most = schedule.most(rate).numpy().max(0)
+    leaps = most > leap_threshold(d)
     if leaps.any() and len(x) > 1:
         rows = zip(x.split(1), rate.split(1), states.split(1), strict=True)
-        each = [propagate(circuit, theta, a, r, gating, readout, s, channel) for a, r, s in rows]
+        each = [propagate(circuit, theta, a, r, schedule, readout, s, channel) for a, r, s in rows]
         return torch.cat([probs for probs, _ in each]), torch.cat([final for _, final in each])
 
     if channel is None:
@@ -100,24 +92,30 @@ def propagate(
         expansion = Expansion(circuit, theta, x, channel.tabulate, size, order=2)
         waits = channel.waits
 
+    probe, invents = readout.leaves_out(n_outcomes), readout.invents(n_outcomes)
+
     def advance(steps: slice, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        rates, schedule = rate[:, steps], SCHEDULES.index(gating)
         if leaps[steps.start]:
             matrix = _memory_matrix(circuit, theta, x[0, steps], channel)
-            states = _leap(matrix, rates[0, 0], gating, states[0])[None]
-            rates, schedule = torch.ones_like(rates), CLOCK
-        options = schedule, readout != "hold", d, n_outcomes, channel is not None, waits
-        return Scan.apply(*expansion.at(steps), rates, states, options)
+            memory = schedule.leap(matrix, rate[0, steps.start]) @ states[0, : d * d]
+            states = torch.cat([normalised(memory), states[0, d * d :]])[None]
+            fewest, chances = torch.ones(1, 1, dtype=torch.int64), states.new_ones(1, 1, 1)
+        else:
+            fewest, chances = schedule.law(rate[:, steps])
+        options = fewest.contiguous().numpy(), probe, d, n_outcomes, channel is not None, waits
+        probs, after = Scan.apply(*expansion.at(steps), chances, states, options)
+        if invents:  # The kernel holds the latest outcome, so take the skipped shots out again.
+            held = torch.cat([states[:, None, d * d :], probs[:, :-1]], 1)
+            skipped = _skipped(chances, fewest, held)
+            probs = readout.mean_tally((probs - skipped).clamp(min=0), skipped)
+        return probs, after
 
-    floats = len(x) * (expansion.floats_per_step + 2 * states.shape[1])
+    listed = 2 if schedule.at_most_once else 2 * int(most[~leaps].max(initial=0)) + 32
+    floats = len(x) * (expansion.floats_per_step + 2 * states.shape[1] + listed * schedule.random)
     if floats * x.shape[1] > _KEPT_FLOATS and torch.is_grad_enabled():
         advance = functools.partial(checkpoint, advance, use_reentrant=False)
     parts = []
     for steps in stretches(leaps, STRETCH_FLOATS // floats):
         probs, states = advance(steps, states)
         parts.append(probs)
-    probs = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
-    if readout == "idle":
-        skipped = torch.nn.functional.pad(1 - rate[..., None], (0, n_outcomes - 1))
-        probs = rate[..., None] * probs + skipped
-    return probs, states
+    return parts[0] if len(parts) == 1 else torch.cat(parts, 1), states

@@ -5,19 +5,16 @@ deterministic function of its seed and of the results it was given, so handing i
 again restores that state exactly, even in mid-iteration, and runs no circuit.
 """
 
-import hashlib
-import json
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pydantic
 
-from twiqrnn.arrays import to_numpy
 from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.models.network import Network
@@ -41,6 +38,7 @@ class _Saved(Settings):
     points: list[float]
     results: list[list[float]]
     repeats: dict[str, int]
+    run: str | None = None  # Version 1 has no such key.
 
 
 def _read(path: FilePath) -> _Saved:
@@ -51,25 +49,23 @@ def _read(path: FilePath) -> _Saved:
 
 
 def load_checkpoint(path: FilePath) -> Network:
-    """The model as it was after the last iteration in a checkpoint."""
+    """The model as it was after the last iteration in a checkpoint.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.training import load_checkpoint
+        >>> model, x = twiqrnn.QRNN(twiqrnn.LineCell(1, 1)), np.linspace(-1, 1, 9)[None, :, None]
+        >>> fit = twiqrnn.train(model, x, x[..., 0], iterations=3, checkpoint="progress.json")
+        >>> load_checkpoint("progress.json").theta.equal(model.theta)
+        True
+    """
     saved = _read(path)
     return _MODELS[saved.kind].from_dict(saved.model, str(path))
 
 
-def _spelt(value: Any) -> Any:
-    if isinstance(value, pydantic.BaseModel):
-        return [type(value).__name__, value.model_dump(mode="json")]
-    array = to_numpy(value).astype(float)
-    return [array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
-
-
-def fingerprint(model: Network, *task: Any) -> str:
-    """A hash of the model's make-up, without its parameters, and of arrays and settings."""
-    data = model.to_dict()
-    gate = data["gate"] and data["gate"] | {"weights": None}
-    make_up = data | {"theta": None, "head": None, "gate": gate}
-    text = json.dumps([make_up, task], sort_keys=True, default=_spelt)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+def _run_name(task: str) -> str:
+    return f"training-{task[:12]}"
 
 
 class Journal:
@@ -83,7 +79,10 @@ class Journal:
         path: The checkpoint, or ``None`` to keep none.
         task: The ``fingerprint`` of all that the results depend on.
         callback: Told of each iteration that an earlier call has not reported.
-        repeats: A device ledger's count of repeated requests, which is saved and restored too.
+        older: The hashes that version 1 gave this task, and whether each named its run.
+
+    Attributes:
+        run: The name under which IBM's devices count this training's jobs, across restarts.
     """
 
     def __init__(
@@ -92,33 +91,48 @@ class Journal:
         path: FilePath | None = None,
         task: str = "",
         callback: Callback | None = None,
-        repeats: Counter[str] | None = None,
+        older: Mapping[str, bool] | None = None,
     ) -> None:
         self._model, self._path, self._callback = model, path, callback
-        self._repeats = Counter() if repeats is None else repeats
         self._position, self._due, self._unsaved = 0, 0.0, False
+        self._repeats = Counter[str]()
         start = {} if path is None else model.to_dict()
         self._body: dict[str, Any] = {"task": task, "kind": model.key, "start": start}
-        self._body |= {"model": start, "iteration": 0, "points": [], "results": []}
-        self._body["repeats"] = dict(self._repeats)
-        if path is not None and Path(path).exists():
-            self._resume(path, task)
+        self._body |= {"model": start, "iteration": 0, "points": [], "results": [], "repeats": {}}
+        self._body["run"] = None if path is None else _run_name(task)
+        self._exists = path is not None and Path(path).exists()
+        if path is not None and self._exists:
+            self._resume(path, task, older or {})
         elif path is not None:
             self._save()  # A place that cannot be written fails before any work is done.
 
-    def _resume(self, path: FilePath, task: str) -> None:
+    @property
+    def run(self) -> str | None:
+        return self._body["run"]
+
+    def keep(self, repeats: Counter[str]) -> None:
+        """Save and restore a run's count of repeated requests too."""
+        if self._exists:
+            repeats.clear()
+            repeats.update(self._body["repeats"])
+        self._repeats, self._body["repeats"] = repeats, dict(repeats)
+
+    def _resume(self, path: FilePath, task: str, older: Mapping[str, bool]) -> None:
         saved = _read(path)
+        if saved.task in older:
+            run = _run_name(saved.task) if older[saved.task] else None
+            saved = saved.model_copy(update={"task": task, "run": run})
         if saved.task != task:
             raise InputError(
-                f"{path} is the checkpoint of another model, data, method or seed: use the "
-                "earlier ones to resume, or another file to start afresh"
+                f"{path} is the checkpoint of another model, data, method or seed, or of other "
+                "noise or device settings: use the earlier ones to resume, or another file to "
+                "start afresh. If a chip's calibration has changed since, its earlier noise is "
+                "load_checkpoint(path).noise"
             )
         start = type(self._model).from_dict(saved.start, str(path))
         for mine, theirs in zip(self._model.parameters(), start.parameters(), strict=True):
             mine.data = theirs.data.to(mine)
         self._body = dict(saved)
-        self._repeats.clear()
-        self._repeats.update(saved.repeats)
 
     @property
     def resumed(self) -> bool:
