@@ -51,7 +51,7 @@ def test_windows_tile_the_steps_and_agree_with_one_run_within_the_bound(gating, 
     xs = [rng.uniform(-1, 1, (n, 1)) for n in (900, 30, 500)]
     rates, spans = [most * rng.random(len(x)) for x in xs], {0: range(900), 2: range(333, 480)}
     cut = Windows.of(model, xs, rates, device_config("exact", window=100), 4000, spans)
-    mean = cut.measured(twiqrnn.run(*cut.arguments[:6]))
+    mean = cut.measured(twiqrnn.run(*cut.arguments))
     own = [window for window in cut.windows if window.sequence == 0]
     assert len(own) > 3
     assert all(one.stop == other.first for one, other in pairwise(own))
@@ -79,7 +79,9 @@ def test_windows_on_aers_noise_agree_with_one_circuit_within_the_bound(trained, 
     x, chip = [series[0][0, :120]], device_config("fake_manila", shots="exact", mitigation=False)
     cut = Windows.of(trained, x, device=device_config(chip, window=40), shots=4000)
     whole = Windows.of(trained, x, device=device_config(chip, window="none"))
-    moved = cut.measured(twiqrnn.run(*cut.arguments[:7])).outputs[0] - whole.run().outputs[0]
+    moved = (
+        cut.measured(twiqrnn.run(*cut.arguments, device=chip)).outputs[0] - whole.run().outputs[0]
+    )
     assert (len(cut.windows), len(whole.windows)) == (3, 1)
     assert (np.abs(moved) <= cut.bias()[0] + 1e-9).all()
 

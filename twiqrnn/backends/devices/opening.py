@@ -18,6 +18,7 @@ from twiqrnn.circuits.config import (
     DeviceConfig,
     DeviceName,
     device_config,
+    recorded,
 )
 from twiqrnn.errors import InputError, validated
 
@@ -34,7 +35,8 @@ def open_device(
     if isinstance(device, qml.devices.Device):
         config = DeviceConfig()
         if device.name == "twiqrnn.replay":
-            config = device_config(device.path)
+            replayed = {"device": "replay", "export": device.path}
+            config = validated(DeviceConfig, replayed | recorded(device.first.work.notes), "export")
         own = device.shots.total_shots or config.shots_or(None)
         device = _backend(device, config, own, None, config.shots == "exact")
     if not isinstance(device, DeviceBackend):

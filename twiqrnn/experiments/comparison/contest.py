@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from twiqrnn.backends.running import get_backend
 from twiqrnn.data import Dataset, Series
 from twiqrnn.experiments.baselines import BASELINES, tuned_predictions
 from twiqrnn.forecasting import FitConfig, Score, fit
@@ -44,7 +45,7 @@ def _qrnn(split: Split) -> Predicted:
     config, data = split.config, split.data
     model = fit(data, config, progress=False).model
     rows = "test" if config.training_shots else None
-    outputs = model.outputs(data, rows, "exact", config.training_shots, config.seed)
+    outputs = model.outputs(data, rows, get_backend(), None)
     return [one[:, 0] for one in outputs.predictions], model.facts()
 
 
