@@ -48,11 +48,11 @@ def service(tmp_path, monkeypatch):
 
     from twiqrnn_devices.compiling import limits
     from twiqrnn_devices.devices import ibm
-    from twiqrnn_devices.service import jobs
+    from twiqrnn_devices.service import follower
 
     monkeypatch.setattr(ibm, "BILL_SECONDS", 0)
-    monkeypatch.setattr(jobs, "SETTLE_SECONDS", 0)
-    monkeypatch.setattr(jobs, "POLL_SECONDS", (0.01, 0.01))
+    monkeypatch.setattr(follower, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(follower, "POLL_SECONDS", (0.01, 0.01))
     monkeypatch.setattr(limits, "SUBMISSION_WINDOW", 0)
     with serving() as running:
         running.minute = 0

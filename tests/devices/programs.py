@@ -7,7 +7,7 @@ import pennylane as qml
 
 from twiqrnn_devices import Ledger
 from twiqrnn_devices.compiling import limits
-from twiqrnn_devices.service import jobs
+from twiqrnn_devices.service import follower
 from twiqrnn_devices.service.account import Service
 
 
@@ -35,7 +35,7 @@ def coin_flips(device, shots=100):
 def run_in_two_jobs(environment, folder, die_at=None, barrier=None):
     """The body of a child process, which is killed just before or after its nth write or call."""
     os.environ.update(environment)
-    limits.MAX_EXECUTIONS, jobs.SETTLE_SECONDS = 60, 0
+    limits.MAX_EXECUTIONS, follower.SETTLE_SECONDS = 60, 0
     moments = iter(range(10**6))
 
     def mortal(function):

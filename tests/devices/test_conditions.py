@@ -8,7 +8,7 @@ from three_ways import KINDS, SHOTS, each_kind, everywhere, qnode, tolerance
 
 from twiqrnn_devices import DynamicCircuitError
 from twiqrnn_devices.tapes.program import digest, lower
-from twiqrnn_devices.tapes.statistics import Readout
+from twiqrnn_devices.tapes.statistics import MeasuredTape
 
 CHANCES = 0.5, 0.3, 0.8
 
@@ -55,7 +55,7 @@ def test_the_digest_of_a_condition_on_several_bits_is_the_same_every_time():
         return qml.probs(0)
 
     tapes = [qml.tape.make_qscript(circuit, 10)() for _ in range(20)]
-    assert len({digest([lower(Readout(tape), {0: 0, 1: 1, 2: 2})]) for tape in tapes}) == 1
+    assert len({digest([lower(MeasuredTape(tape), {0: 0, 1: 1, 2: 2})]) for tape in tapes}) == 1
 
 
 WRAPPED = {

@@ -11,7 +11,7 @@ from stand_in import TOKEN, Refusal
 from stand_in.server import BEARER
 
 from twiqrnn_devices import DynamicCircuitError, JobFailed, JobsPending, Ledger, ServiceError
-from twiqrnn_devices.service import jobs
+from twiqrnn_devices.service import follower
 
 
 @pytest.fixture(scope="module")
@@ -154,8 +154,8 @@ def test_a_job_that_is_slow_to_be_listed_is_waited_for(service, monkeypatch):
     with pytest.raises(ServiceError):
         coin_flips(ibm())
     service.listing = lambda **_: {"jobs": [], "count": 0}
-    monkeypatch.setattr(jobs, "SETTLE_SECONDS", 1000)
-    monkeypatch.setattr(jobs.time, "sleep", lambda _: vars(service).pop("listing", None))
+    monkeypatch.setattr(follower, "SETTLE_SECONDS", 1000)
+    monkeypatch.setattr(follower.time, "sleep", lambda _: vars(service).pop("listing", None))
     coin_flips(ibm())
     assert len(service.jobs) == 1
 

@@ -16,8 +16,8 @@ from programs import coin_flips
 
 import twiqrnn
 from twiqrnn_devices import IBMDevice, Ledger, export
-from twiqrnn_devices.compiling.readouts import SAME_PULSE
-from twiqrnn_devices.service.jobs import Follower, polls
+from twiqrnn_devices.compiling.mid_circuit import SAME_PULSE
+from twiqrnn_devices.service.follower import Follower, polls
 
 PACKAGES = ("twiqrnn", "pennylane", "qiskit", "qiskit-ibm-runtime")
 BILL_SECONDS = 300

@@ -17,7 +17,7 @@ from twiqrnn_devices import AerDevice, DynamicCircuitError, check_circuit, fake_
 from twiqrnn_devices.compiling import limits
 from twiqrnn_devices.compiling.limits import Load
 from twiqrnn_devices.compiling.packing import choose_seats
-from twiqrnn_devices.simulating.simulation import split
+from twiqrnn_devices.simulating.aer_shots import split
 
 CELL = twiqrnn.LineCell(1, 2, 1)
 THETA = CELL.initial_theta(2)

@@ -10,7 +10,7 @@ from twiqrnn.backends.running import run
 from twiqrnn.chip.windows import Measured, Windows
 from twiqrnn.circuits.config import device_config
 from twiqrnn.circuits.estimates import Quote, estimate
-from twiqrnn_devices.compiling.snapshots import Snapshot
+from twiqrnn_devices.compiling.calibration import Calibration
 
 
 def price(windows: Windows, seed: int | None = None) -> Quote:
@@ -26,7 +26,7 @@ def expectation(windows: Windows, quote: Quote) -> Measured:
     cell, theta, x, rate, gating, readout, device, shots = windows.arguments
     config = device_config(device)
     check_followed(config)
-    snapshot, rows_on = Snapshot.taken(quote.seating.chip), defaultdict(list)
+    snapshot, rows_on = Calibration.taken(quote.seating.chip), defaultdict(list)
     for row, shares in enumerate(quote.shares):
         rows_on[tuple(sorted(shares or quote.cost.lines[:1]))].append(row)
     outcomes = 2**cell.n_output

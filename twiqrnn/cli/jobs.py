@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Option, Typer
 
 if TYPE_CHECKING:
-    from twiqrnn_devices.service.jobs import Follower
+    from twiqrnn_devices.service.follower import Follower
     from twiqrnn_devices.service.ledger import Ledger
     from twiqrnn_devices.service.records import Job
 
@@ -40,7 +40,7 @@ def _ledger(context: Context, file: Path | None) -> "Ledger":
 def _follower(ledger: "Ledger") -> "Follower":
     """It signs in only if there is something to ask."""
     from twiqrnn_devices.service.account import Service
-    from twiqrnn_devices.service.jobs import Follower
+    from twiqrnn_devices.service.follower import Follower
 
     follower = Follower(ledger, Service())
     follower.settle()

@@ -11,11 +11,11 @@ from qiskit.circuit import CircuitInstruction, IfElseOp, ParameterVector
 from qiskit.circuit.classical import expr
 from qiskit.transpiler import PassManager, Target
 
-from twiqrnn_devices.compiling.readouts import FLIP
+from twiqrnn_devices.compiling.mid_circuit import FLIP
 from twiqrnn_devices.compiling.targets import readout, restrict
 from twiqrnn_devices.compiling.transpiling import optimiser, route, with_turns_merged
-from twiqrnn_devices.tapes.gate_set import STANDARD, append_gate
 from twiqrnn_devices.tapes.program import Condition, Gates, Measurements, Program, Structure
+from twiqrnn_devices.tapes.qiskit_gates import STANDARD, append_gate
 from twiqrnn_devices.tapes.statistics import every_outcome
 
 REGISTER = "c"

@@ -8,7 +8,7 @@ from qiskit.transpiler import Target
 from twiqrnn_devices.compiling import limits
 from twiqrnn_devices.compiling.compiler import Compiled, Compiler
 from twiqrnn_devices.compiling.limits import Load
-from twiqrnn_devices.compiling.readouts import FLIP, standard
+from twiqrnn_devices.compiling.mid_circuit import FLIP, standard
 from twiqrnn_devices.compiling.targets import duration
 from twiqrnn_devices.tapes.program import Gates, Measurements, Program
 

@@ -73,7 +73,7 @@ def _order(group: nx.Graph) -> list[int]:
     return list(min(permutations(sorted(group)), key=stretch))
 
 
-class Chip:
+class ErrorCosts:
     """A target's errors as additive costs, -log(1 - error)."""
 
     def __init__(self, target: Target) -> None:
@@ -143,7 +143,7 @@ def good_lines(
     The best comes first. There are at most ``most``; if that is ``None``, none makes more than
     ``SPREAD`` times the errors of the chip's best line.
     """
-    usage, chip = Usage(programs), Chip(target)
+    usage, chip = Usage(programs), ErrorCosts(target)
     found = sorted(chip.lines(usage, [logical for chain in usage.chains() for logical in chain]))
     found = [pair for pair in found if most is not None or pair[0] <= SPREAD * found[0][0]]
     if len(found) < 2:
@@ -188,7 +188,7 @@ def place(programs: Sequence[Program], target: Target) -> tuple[int, ...]:
     Groups that no gate joins get lines of their own, a spare qubit apart. If the chip has no room
     for that, they share one line.
     """
-    usage, chip = Usage(programs), Chip(target)
+    usage, chip = Usage(programs), ErrorCosts(target)
     chains = usage.chains()
     for attempt in (chains, [[logical for chain in chains for logical in chain]]):
         layout: dict[int, int] = {}

@@ -11,7 +11,7 @@ from qiskit.circuit import IfElseOp, Instruction
 from qiskit.providers import BackendV2, QubitProperties
 from qiskit.transpiler import InstructionProperties, Target
 
-from twiqrnn_devices.compiling import readouts
+from twiqrnn_devices.compiling import mid_circuit
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
 
 FEATURES = frozenset({"if_else", "reset"})
@@ -49,7 +49,7 @@ def features(target: Target) -> frozenset[str]:
 
 def readout(target: Target, qubit: int, reset: bool) -> tuple[str, ...]:
     """The instructions that measure this qubit in mid-circuit, and if asked reset it."""
-    return readouts.mid_circuit(lambda name: target.instruction_supported(name, (qubit,)), reset)
+    return mid_circuit.quickest(lambda name: target.instruction_supported(name, (qubit,)), reset)
 
 
 def rep_delay(backend: BackendV2, asked: float | None = None) -> float:
@@ -143,9 +143,11 @@ def _completed(whole: Target, properties: Any) -> Target:
             up, down = known["prob_meas1_prep0"][0], known["prob_meas0_prep1"][0]
             both = readout_properties(mean.duration, mean.error, up, down)
             target.update_instruction_properties("measure", (qubit,), both)
-    for name, like in readouts.SAME_PULSE.items():
+    for name, like in mid_circuit.SAME_PULSE.items():
         for place, own in list(target[name].items()) if name in target else ():
-            alike = (target[n].get(place) for n in (like, *readouts.standard(like)) if n in target)
+            alike = (
+                target[n].get(place) for n in (like, *mid_circuit.standard(like)) if n in target
+            )
             filled = _filled(own, next(filter(None, alike), InstructionProperties()))
             target.update_instruction_properties(name, place, filled)
     return target

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from qiskit import QuantumCircuit
 
-from twiqrnn_devices.compiling import packing, snapshots
+from twiqrnn_devices.compiling import calibration, packing
 from twiqrnn_devices.compiling.compiler import Compiler
 from twiqrnn_devices.devices.seating import Seating
-from twiqrnn_devices.simulating import simulation
-from twiqrnn_devices.simulating.simulation import LineNoise
+from twiqrnn_devices.simulating import aer_shots
+from twiqrnn_devices.simulating.aer_shots import LineNoise
 from twiqrnn_devices.tapes.program import Program
 
 
@@ -50,16 +50,16 @@ class Arrangement:
         compiler = self.compiler
         if compiler.target is None:
             return [None]
-        target = snapshots.simulated(compiler.target, compiler.reused(self.packed))
-        return [simulation.line_noise(target, line, self.decoupling) for line in compiler.lines]
+        target = calibration.simulated(compiler.target, compiler.reused(self.packed))
+        return [aer_shots.line_noise(target, line, self.decoupling) for line in compiler.lines]
 
     def simulate(self, circuit: int, shots: int, rng: np.random.Generator) -> np.ndarray:
         """Trajectories of a ``packed`` program, a line at a time: ``(shots, bits)``."""
         bits = np.zeros((shots, self.packed[circuit].n_bits), np.uint8)
-        parts = simulation.split(self.compiler.circuit(self.packed[circuit]), self.compiler.lines)
+        parts = aer_shots.split(self.compiler.circuit(self.packed[circuit]), self.compiler.lines)
         for part, noise in zip(parts, self.noises, strict=True):
             if part.data:
-                bits |= simulation.sample(part, shots, rng, noise)
+                bits |= aer_shots.sample(part, shots, rng, noise)
         return bits
 
     def sample(self, rng: np.random.Generator) -> list[np.ndarray]:

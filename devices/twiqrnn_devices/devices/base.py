@@ -21,12 +21,12 @@ from twiqrnn_devices.devices.arrangement import Arrangement
 from twiqrnn_devices.devices.planning import Estimate, Plan
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
-from twiqrnn_devices.simulating import states
+from twiqrnn_devices.simulating import state_vector
+from twiqrnn_devices.simulating.aer_shots import split
 from twiqrnn_devices.simulating.one_pass import OnePass
-from twiqrnn_devices.simulating.simulation import split
 from twiqrnn_devices.tapes import preprocessing
 from twiqrnn_devices.tapes.program import Program, lower
-from twiqrnn_devices.tapes.statistics import Readout
+from twiqrnn_devices.tapes.statistics import MeasuredTape
 
 _FEATURE_WORDS = {"if_else": "qml.cond on a measured bit", "reset": "qml.measure(reset=True)"}
 
@@ -111,7 +111,7 @@ class DynamicDevice(Device):
         results = {
             index: self._from_state(tape)
             for index, tape in enumerate(circuits)
-            if not tape.shots and any(map(states.needs_state, tape.measurements))
+            if not tape.shots and any(map(state_vector.needs_state, tape.measurements))
         }
         measured = iter(self._from_bits([t for i, t in enumerate(circuits) if i not in results]))
         return tuple(results[i] if i in results else next(measured) for i in range(len(circuits)))
@@ -121,7 +121,7 @@ class DynamicDevice(Device):
             raise DynamicCircuitError(
                 "only twiqrnn.aer with no backend has a state vector: measure expval, var or probs"
             )
-        return states.measure_state(tape)
+        return state_vector.measure_state(tape)
 
     def _from_bits(self, circuits: Sequence[QuantumScript]) -> tuple[Any, ...]:
         readouts, programs, pinned = self._lower(circuits)
@@ -223,19 +223,22 @@ class DynamicDevice(Device):
 
     def _lower(
         self, tapes: Sequence[QuantumScript]
-    ) -> tuple[list[Readout], list[Program], list[int] | None]:
+    ) -> tuple[list[MeasuredTape], list[Program], list[int] | None]:
         """A batch shares one numbering of the wires that it uses, and so one layout."""
         used = Wires.all_wires([tape.wires for tape in tapes])
         wires = [wire for wire in self.wires if wire in used] if self.wires else list(used)
         if not self.wires and all(isinstance(wire, int) for wire in wires):
             wires.sort()
         qubit_of = {wire: index for index, wire in enumerate(wires)}
-        readouts = [Readout(tape) for tape in tapes]
+        readouts = [MeasuredTape(tape) for tape in tapes]
         pinned = None if self.qubits is None else [self.qubits[wire] for wire in wires]
         return readouts, [lower(readout, qubit_of) for readout in readouts], pinned
 
     def _without_shots(
-        self, readouts: Sequence[Readout], programs: Sequence[Program], pinned: list[int] | None
+        self,
+        readouts: Sequence[MeasuredTape],
+        programs: Sequence[Program],
+        pinned: list[int] | None,
     ) -> list[Any]:
         if not self.simulated or any(readout.postselected for readout in readouts):
             what = "postselection" if self.simulated else "hardware"
@@ -243,7 +246,7 @@ class DynamicDevice(Device):
         return _exact(readouts, self.rehearse(programs, pinned))
 
 
-def _exact(readouts: Sequence[Readout], arrangement: Arrangement) -> list[Any]:
+def _exact(readouts: Sequence[MeasuredTape], arrangement: Arrangement) -> list[Any]:
     """Each tape's result, as the mean over its copies of one pass of a density matrix."""
     programs, lines = arrangement.programs, arrangement.compiler.lines
     passes = [OnePass(len(lines[0]), noise) for noise in arrangement.noises]

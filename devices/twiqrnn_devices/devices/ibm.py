@@ -23,7 +23,7 @@ from twiqrnn_devices.devices.planning import Estimate, Plan
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.errors import DynamicCircuitError, EarlierJobOpen, JobFailed, JobsPending
 from twiqrnn_devices.service.account import LEAST_BUSY, Service
-from twiqrnn_devices.service.jobs import Follower, as_qasm, polls
+from twiqrnn_devices.service.follower import Follower, as_qasm, polls
 from twiqrnn_devices.service.ledger import Ledger
 from twiqrnn_devices.service.records import Job, Work, covers, gather, pack, sound
 from twiqrnn_devices.service.runs import Run, command_hash, noted_rows

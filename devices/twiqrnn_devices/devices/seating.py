@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from qiskit.providers import BackendV2
 
+from twiqrnn_devices.compiling.calibration import Calibration
 from twiqrnn_devices.compiling.packing import Seats
-from twiqrnn_devices.compiling.snapshots import Snapshot
 from twiqrnn_devices.service.records import Job
 
 
@@ -54,7 +54,7 @@ class Seating:
         """For each program, the probabilities ``[true, read]`` of some wires, over its shots."""
         found, lines = defaultdict(list), self.lines
         for calibration, circuits in self.calibrations:
-            joint = functools.cache(Snapshot.of(self.backend, True, calibration).joint_misreads)
+            joint = functools.cache(Calibration.of(self.backend, True, calibration).joint_misreads)
             for circuit, shots in circuits:
                 for index, line in zip(self.seats[circuit], lines, strict=False):
                     found[index].append((joint(line[wires]), shots))

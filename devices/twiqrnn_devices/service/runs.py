@@ -8,10 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from twiqrnn_devices.budget import Budget
-from twiqrnn_devices.service.ledger import Ledger
-from twiqrnn_devices.service.records import Job
+
+if TYPE_CHECKING:  # Every prediction enters a `command`, and most never meet a ledger.
+    from twiqrnn_devices.service.ledger import Ledger
+    from twiqrnn_devices.service.records import Job
 
 
 @dataclass
@@ -100,7 +103,7 @@ class Run:
         if running := _command.get():
             running.repeats[self, request] = served
 
-    def reuse(self, job: Job) -> None:
+    def reuse(self, job: "Job") -> None:
         """Say, once in a command or a run, that its shots were taken by an earlier call."""
         scope = _command.get() or self
         if not scope.told:
@@ -112,7 +115,7 @@ class Run:
                 f"{job.created.astimezone():%Y-%m-%d at %H:%M}",
             )
 
-    def charge(self, jobs: Iterable[Job]) -> None:
+    def charge(self, jobs: Iterable["Job"]) -> None:
         """Count these jobs, each once, at the latest that is known of its cost."""
         for job in jobs:
             if job.billed is None:
@@ -121,7 +124,7 @@ class Run:
                 self.unbilled.pop(job.tag, None)
                 self.bills[job.tag] = job.cost
 
-    def read(self, ledger: Ledger, simulated: bool) -> None:
+    def read(self, ledger: "Ledger", simulated: bool) -> None:
         """Catch up with what other processes have learnt of its jobs, or sent under its name."""
         jobs = [] if self.name is None else ledger.jobs(run=self.name)
         for work in {job.work.key for job in self.unbilled.values()}:

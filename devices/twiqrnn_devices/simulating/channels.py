@@ -13,19 +13,19 @@ from pennylane.ops import Conditional
 from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.simulating import mixed, noise_models
+from twiqrnn_devices.simulating import mixed_operations, noise_models
 from twiqrnn_devices.simulating.rewriter import MAX_FUSED_WIRES, Rewriter
 from twiqrnn_devices.simulating.trajectories import sample_bits
 from twiqrnn_devices.tapes import preprocessing, statistics
 from twiqrnn_devices.tapes.bases import split_bases
 from twiqrnn_devices.tapes.operations import Coin, gate_of
-from twiqrnn_devices.tapes.statistics import Batch
+from twiqrnn_devices.tapes.statistics import Transformed
 
 
 @qml.transform
 def measurements_to_channels(
     tape: QuantumScript, noise_model: qml.NoiseModel | None = None, seed: Any = None
-) -> Batch:
+) -> Transformed:
     """Rewrite mid-circuit measurement, reset and ``qml.cond`` as channels for ``default.mixed``.
 
     A measured wire holds its own bit for as long as the circuit leaves it alone, a conditional
@@ -125,14 +125,16 @@ class ChannelDevice(Device):
 
 
 @qml.transform
-def _rewrite(tape: QuantumScript, noise: qml.NoiseModel | None, rng: np.random.Generator) -> Batch:
+def _rewrite(
+    tape: QuantumScript, noise: qml.NoiseModel | None, rng: np.random.Generator
+) -> Transformed:
     with qml.QueuingManager.stop_recording():
         if tape.shots:
             result = _sampled(tape, noise, rng)
             return [], lambda _: result
         operations = _as_channels([*tape.operations, *statistics.deferred(tape)], noise)
         noisy, join = noise_models.add_final_misreads(Rewriter(operations, tape).rewritten(), noise)
-        tapes, finish = mixed.read_diagonals(noisy)
+        tapes, finish = mixed_operations.read_diagonals(noisy)
     return tapes, lambda results: join(finish(results))
 
 
@@ -146,9 +148,9 @@ def _sampled(tape: QuantumScript, noise: qml.NoiseModel | None, rng: np.random.G
     [plain], _ = qml.transforms.convert_to_numpy_parameters(tape)
     tapes, finish = split_bases(plain)
     results = []
-    for readout in map(statistics.Readout, tapes):
-        bits = sample_bits(_as_channels(readout.operations, noise), tape.shots.total_shots, rng)
-        results.append(readout.sampled_results(bits))
+    for measured in map(statistics.MeasuredTape, tapes):
+        bits = sample_bits(_as_channels(measured.operations, noise), tape.shots.total_shots, rng)
+        results.append(measured.sampled_results(bits))
     return finish(results)
 
 

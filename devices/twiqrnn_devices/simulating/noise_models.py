@@ -9,10 +9,10 @@ from pennylane.ops import Conditional, MidMeasure
 from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.simulating.mixed import Kept
+from twiqrnn_devices.simulating.mixed_operations import KeptDistribution
 from twiqrnn_devices.tapes.conditions import flat
 from twiqrnn_devices.tapes.operations import Block, Coin, gate_of
-from twiqrnn_devices.tapes.statistics import Batch, unchanged
+from twiqrnn_devices.tapes.statistics import Transformed, unchanged
 
 
 def elementary(operations: Sequence[Operator], max_block_wires: int) -> list[Operator]:
@@ -32,7 +32,7 @@ def elementary(operations: Sequence[Operator], max_block_wires: int) -> list[Ope
 
 
 @qml.transform
-def add_gate_noise(tape: QuantumScript, noise: qml.NoiseModel | None) -> Batch:
+def add_gate_noise(tape: QuantumScript, noise: qml.NoiseModel | None) -> Transformed:
     """Add the noise of each gate as it is written, under the gate's own condition."""
     if noise is None or not noise.model_map:
         return unchanged(tape)
@@ -61,8 +61,12 @@ def with_misreads(operations: list[Operator], noise: qml.NoiseModel | None) -> l
     return noisy
 
 
-def add_final_misreads(tape: QuantumScript, noise: qml.NoiseModel | None) -> Batch:
+def add_final_misreads(tape: QuantumScript, noise: qml.NoiseModel | None) -> Transformed:
     """Add the model's readout noise for the measurements that end a rewritten tape."""
-    if noise is None or not noise.meas_map or all(isinstance(m, Kept) for m in tape.measurements):
+    if (
+        noise is None
+        or not noise.meas_map
+        or all(isinstance(m, KeptDistribution) for m in tape.measurements)
+    ):
         return unchanged(tape)
     return qml.add_noise(tape, qml.NoiseModel({}, noise.meas_map, **noise.metadata))

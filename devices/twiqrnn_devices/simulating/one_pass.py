@@ -19,7 +19,7 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveDensityMatrix, SaveProbabilities, SetDensityMatrix
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.simulating import simulation
+from twiqrnn_devices.simulating import aer_shots
 
 MAX_QUBITS = 12
 MAX_BRANCHES = 64
@@ -42,7 +42,7 @@ class _Group:
 class OnePass:
     """Simulates circuits on a line of ``n_qubits``, with its ``noise`` or none."""
 
-    def __init__(self, n_qubits: int, noise: simulation.LineNoise | None) -> None:
+    def __init__(self, n_qubits: int, noise: aer_shots.LineNoise | None) -> None:
         if n_qubits > MAX_QUBITS:
             raise DynamicCircuitError(
                 f"without shots Aer takes at most {MAX_QUBITS} wires, got {n_qubits}: "
@@ -155,7 +155,7 @@ class _Pass:
     ) -> dict[Known, np.ndarray]:
         """Run ``items[first:last]`` on every branch. A later stage starts at its last group."""
         circuits = [self._circuit(dict(k), rho, first, last, save) for k, rho in branches.items()]
-        result = simulation.run(self.owner.backend, circuits, shots=1)
+        result = aer_shots.run(self.owner.backend, circuits, shots=1)
         evolved = {}
         for index, (known, rho) in enumerate(branches.items()):
             data = result.data(index)

@@ -12,7 +12,12 @@ from pennylane.ops import Conditional, MidMeasure
 from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.simulating.mixed import Kept, Kraus, Reset, Snapshot
+from twiqrnn_devices.simulating.mixed_operations import (
+    KeepDistribution,
+    KeptDistribution,
+    Kraus,
+    Reset,
+)
 from twiqrnn_devices.tapes import statistics
 from twiqrnn_devices.tapes.operations import gate_of
 
@@ -48,7 +53,7 @@ class Rewriter:
                 bits = statistics.sources(mp)
                 now = max(taken_at[bit] for bit in bits)
                 self.last_use.update({bit: max(now, self.last_use[bit]) for bit in bits})
-                mp = Kept(mp, [], self.tape.wires)
+                mp = KeptDistribution(mp, [], self.tape.wires)
                 self.due[now].append((bits, mp.slot))
             measurements.append(mp)
         return measurements
@@ -64,7 +69,7 @@ class Rewriter:
             else:
                 self.output.append(self._controlled(op))
             for bits, slot in self.due.get(now, ()):
-                self.output.append(Snapshot([self.wire_of[bit] for bit in bits], slot))
+                self.output.append(KeepDistribution([self.wire_of[bit] for bit in bits], slot))
         for wire in list(self.unsettled):
             self._settle(wire, len(self.operations))
         return self.tape.copy(operations=self.output, measurements=self.measurements)

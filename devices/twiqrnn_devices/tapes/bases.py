@@ -7,11 +7,17 @@ import pennylane as qml
 from pennylane.measurements import ExpectationMP, MeasurementProcess, SampleMP
 from pennylane.tape import QuantumScript
 
-from twiqrnn_devices.tapes.statistics import Batch, for_each_shots, packed, unchanged, unpacked
+from twiqrnn_devices.tapes.statistics import (
+    Transformed,
+    for_each_shots,
+    packed,
+    unchanged,
+    unpacked,
+)
 
 
 @qml.transform
-def split_bases(tape: QuantumScript) -> Batch:
+def split_bases(tape: QuantumScript) -> Transformed:
     """One tape for each basis that the final measurements need.
 
     Every statistic of mid-circuit measurements is read from one of them: the first that returns

@@ -11,7 +11,7 @@ from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.tapes.conditions import parts_of
 from twiqrnn_devices.tapes.operations import gate_of
-from twiqrnn_devices.tapes.statistics import Batch, unchanged
+from twiqrnn_devices.tapes.statistics import Transformed, unchanged
 
 
 def _has_arrays(op: Operator) -> bool:
@@ -31,7 +31,7 @@ def _shows_its_batch(op: Operator) -> bool:
 
 
 @qml.transform
-def split_batch(tape: QuantumScript) -> Batch:
+def split_batch(tape: QuantumScript) -> Transformed:
     """``broadcast_expand``, also for batches inside templates, and for counts and Jacobians."""
     [tape], _ = decompose(tape, _shows_its_batch, skip_initial_state_prep=False)
     if not any(_has_arrays(op) and op.batch_size for op in tape.operations):

@@ -11,7 +11,7 @@ from pennylane.ops.op_math import CompositeOp, SymbolicOp
 from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.tapes.statistics import Batch, unchanged
+from twiqrnn_devices.tapes.statistics import Transformed, unchanged
 
 
 @functools.cache
@@ -50,7 +50,7 @@ def flat(operations: list[Operator]) -> list[Operator]:
 
 
 @qml.transform
-def flatten_conditions(tape: QuantumScript) -> Batch:
+def flatten_conditions(tape: QuantumScript) -> Transformed:
     """:func:`flat` as a transform."""
     operations = flat(tape.operations)
     if operations is tape.operations:

@@ -16,7 +16,13 @@ from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.tapes.broadcasting import split_batch
 from twiqrnn_devices.tapes.conditions import flatten_conditions, parts_of
 from twiqrnn_devices.tapes.operations import gate_of
-from twiqrnn_devices.tapes.statistics import Batch, for_each_shots, packed, postselects, unchanged
+from twiqrnn_devices.tapes.statistics import (
+    Transformed,
+    for_each_shots,
+    packed,
+    postselects,
+    unchanged,
+)
 
 _PLAIN = (float, np.float64, np.ndarray)
 _PHASES = ("GlobalPhase", "Adjoint(GlobalPhase)")
@@ -62,7 +68,7 @@ def _with_fixed_phase(op: Operator) -> Operator:
     return qml.ops.functions.bind_new_parameters(op, qml.math.unwrap(op.data))
 
 
-def _expand(tape: QuantumScript, **options: Any) -> Batch:
+def _expand(tape: QuantumScript, **options: Any) -> Transformed:
     [expanded], _ = flatten_conditions(tape)
     if not any(map(_is_trainable, tape.operations)) and not _trains_observables(tape):
         return unchanged(expanded)
@@ -83,7 +89,7 @@ def _expand(tape: QuantumScript, **options: Any) -> Batch:
     return entries, lambda results: finish(restack(results))
 
 
-def _split_coefficients(tape: QuantumScript, options: dict[str, Any]) -> Batch:
+def _split_coefficients(tape: QuantumScript, options: dict[str, Any]) -> Transformed:
     """PennyLane's own preparation, which takes trainable coefficients out of the observables."""
     prepare = qml.gradients.param_shift.expand_transform
     of_bits = [mp for mp in tape.measurements if mp.mv is not None]
@@ -114,7 +120,7 @@ def _mark_trainable(tape: QuantumScript) -> None:
     classical_cotransform=qml.gradients.param_shift.classical_cotransform,
     final_transform=True,
 )
-def occurrence_shift(tape: QuantumScript, **options: Any) -> Batch:
+def occurrence_shift(tape: QuantumScript, **options: Any) -> Transformed:
     """The parameter-shift gradient, with each occurrence of a parameter shifted by itself.
 
     The devices put this in the place of ``qml.gradients.param_shift``, whose ``options`` it takes.
@@ -140,7 +146,7 @@ def _on_qnode(qnode: qml.QNode, *args: Any, **options: Any) -> qml.QNode:
 
 
 @qml.transform
-def _fixed_observables(tape: QuantumScript) -> Batch:
+def _fixed_observables(tape: QuantumScript) -> Transformed:
     """On a QNode, PennyLane would leave their coefficients' part out of the gradient."""
     if _trains_observables(tape):
         raise DynamicCircuitError(
@@ -172,7 +178,7 @@ def _moments(mp: MeasurementProcess) -> tuple[ExpectationMP, ExpectationMP]:
 
 
 @qml.QueuingManager.stop_recording()
-def _through_moments(tape: QuantumScript, options: dict[str, Any]) -> Batch:
+def _through_moments(tape: QuantumScript, options: dict[str, Any]) -> Transformed:
     """Only means have a shift rule, so d var(m) is taken as d⟨m²⟩ - 2⟨m⟩ d⟨m⟩."""
     measurements = list(tape.measurements)
     places = [index for index, mp in enumerate(measurements) if _needs_moments(mp)]
@@ -199,5 +205,5 @@ def _less_twice(of_square: Any, mean: Any, of_mean: Any) -> Any:
     return of_square - 2 * mean * of_mean
 
 
-def _refuse(tape: QuantumScript, **_: Any) -> Batch:
+def _refuse(tape: QuantumScript, **_: Any) -> Transformed:
     raise DynamicCircuitError(f"a trainable gate has no shift rule: {_ALTERNATIVE}")

@@ -12,8 +12,8 @@ from twiqrnn_devices.tapes import qnodes, statistics
 from twiqrnn_devices.tapes.bases import split_bases
 from twiqrnn_devices.tapes.broadcasting import split_batch
 from twiqrnn_devices.tapes.conditions import flatten_conditions
+from twiqrnn_devices.tapes.derivative_orders import up_to_order
 from twiqrnn_devices.tapes.gradients import occurrence_shift
-from twiqrnn_devices.tapes.orders import up_to_order
 
 qnodes.register()
 
@@ -27,7 +27,7 @@ def settled(config: ExecutionConfig) -> ExecutionConfig:
 
 
 @qml.transform
-def _place_allocated(tape: QuantumScript, device: Device | None) -> statistics.Batch:
+def _place_allocated(tape: QuantumScript, device: Device | None) -> statistics.Transformed:
     if not any(type(op) is Allocate for op in tape.operations):
         return statistics.unchanged(tape)
     return preprocess.device_resolve_dynamic_wires(tape, None if device is None else device.wires)

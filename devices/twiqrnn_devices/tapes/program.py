@@ -15,12 +15,12 @@ from pennylane.ops import Conditional, MidMeasure
 
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
 from twiqrnn_devices.tapes.conditions import flat
-from twiqrnn_devices.tapes.gate_set import NATIVE, SILENT
 from twiqrnn_devices.tapes.operations import Block, Template, gate_of
-from twiqrnn_devices.tapes.statistics import Readout, truth_table
+from twiqrnn_devices.tapes.qiskit_gates import NATIVE, SILENT
+from twiqrnn_devices.tapes.statistics import MeasuredTape, truth_table
 
 
-class Gate(NamedTuple):
+class UnboundGate(NamedTuple):
     """A gate without its angles. ``matrix`` holds the entries of a ``QubitUnitary``."""
 
     name: str
@@ -29,7 +29,7 @@ class Gate(NamedTuple):
     matrix: bytes = b""
 
 
-Structure = tuple[Gate, ...]
+Structure = tuple[UnboundGate, ...]
 
 
 class Condition(NamedTuple):
@@ -125,7 +125,7 @@ def native(operations: Sequence[Operator], blocks: bool = True) -> list[Operator
     return flat(tape.operations)
 
 
-def lower(readout: Readout, qubit_of: dict[Any, int]) -> Program:
+def lower(measured: MeasuredTape, qubit_of: dict[Any, int]) -> Program:
     """Group a tape's operations into segments, with its wires numbered by ``qubit_of``."""
 
     def kind(op: Operator) -> Condition | bool:
@@ -135,22 +135,22 @@ def lower(readout: Readout, qubit_of: dict[Any, int]) -> Program:
 
     def condition(value: qml.ops.MeasurementValue) -> Condition:
         if id(value) not in known:
-            bits = [readout.bit[measurement] for measurement in value.measurements]
+            bits = [measured.bit[measurement] for measurement in value.measurements]
             # PennyLane orders a value's bits by random names, which no digest may depend on.
             table = truth_table(value).reshape([2] * len(bits)).transpose(np.argsort(bits))
             known[id(value)] = Condition(tuple(sorted(bits)), table.tobytes())
         return known[id(value)]
 
     segments: list[Gates | Measurements] = []
-    for key, run in groupby(native(readout.operations), kind):
+    for key, run in groupby(native(measured.operations), kind):
         if key is True:
-            segments += _measurements(run, qubit_of, readout.bit)
+            segments += _measurements(run, qubit_of, measured.bit)
         elif key is False:
             segments += _gates(run, qubit_of, None)
         elif any(key.table):
             segments += _gates((op.base for op in run), qubit_of, None if all(key.table) else key)
-    shots = readout.tape.shots.total_shots or 0
-    return Program(tuple(segments), len(qubit_of), len(readout.bit), shots)
+    shots = measured.tape.shots.total_shots or 0
+    return Program(tuple(segments), len(qubit_of), len(measured.bit), shots)
 
 
 def _measurements(
@@ -174,7 +174,7 @@ def _measurements(
 def _gates(
     run: Iterable[Operator], qubit_of: dict[Any, int], condition: Condition | None
 ) -> list[Gates]:
-    structure: list[Gate] = []
+    structure: list[UnboundGate] = []
     angles: list[Any] = [[]]
     for op in run:
         if isinstance(op, MidMeasure):
@@ -198,8 +198,8 @@ def _lower_gate(op: Operator, qubits: tuple[int, ...]) -> tuple[Structure, np.nd
         angles[slots] = data[0][taken]
         return structure, angles
     if op.name == "QubitUnitary":
-        return (Gate(op.name, qubits, matrix=data[0].astype("<c16").tobytes()),), np.empty(0)
-    return (Gate(op.name, qubits, len(data)),), np.array(data, float)
+        return (UnboundGate(op.name, qubits, matrix=data[0].astype("<c16").tobytes()),), np.empty(0)
+    return (UnboundGate(op.name, qubits, len(data)),), np.array(data, float)
 
 
 @functools.lru_cache(maxsize=256)
@@ -207,7 +207,7 @@ def _lower_template(
     template: Template, qubits: tuple[int, ...]
 ) -> tuple[Structure, np.ndarray, list[int], list[int]]:
     """The structure, its fixed angles, the places of the open ones, and which fills each place."""
-    structure: list[Gate] = []
+    structure: list[UnboundGate] = []
     angles: list[float] = []
     slots, taken = [], []
     index_of = {position: index for index, position in enumerate(template.free)}

@@ -18,7 +18,7 @@ from twiqrnn_devices.tapes import statistics
 from twiqrnn_devices.tapes.conditions import flat
 from twiqrnn_devices.tapes.gradients import occurrence_shift
 from twiqrnn_devices.tapes.operations import gate_of
-from twiqrnn_devices.tapes.statistics import Batch
+from twiqrnn_devices.tapes.statistics import Transformed
 
 
 def register() -> None:
@@ -31,7 +31,7 @@ def _divert(transform: qml.transform, instead: Callable[..., Any]) -> None:
     @transform.register(qml.QNode)
     def apply(qnode: qml.QNode, *args: Any, **options: Any) -> Any:
         ours = any(
-            kind.__module__.startswith(f"{__package__}.") for kind in type(qnode.device).mro()
+            kind.__module__.startswith("twiqrnn_devices.") for kind in type(qnode.device).mro()
         )
         return (instead if ours else transform.generic_apply_transform)(qnode, *args, **options)
 
@@ -47,7 +47,9 @@ def _with_snapshots(qnode: qml.QNode) -> Callable[..., dict[str | int, Any]]:
 
 
 @qml.transform
-def _split_snapshots(tape: QuantumScript, device: Device, taken: dict[Any, list[Any]]) -> Batch:
+def _split_snapshots(
+    tape: QuantumScript, device: Device, taken: dict[Any, list[Any]]
+) -> Transformed:
     """The circuit up to each snapshot, whose results go into ``taken``, then the whole of it."""
     [tape], _ = statistics.name_wires(tape, device)
     tags: list[str | int] = []

@@ -28,16 +28,17 @@ from twiqrnn_devices.errors import DynamicCircuitError
 EXACT = (ExpectationMP, VarianceMP, ProbabilityMP)
 MAX_JOINT_BITS = 20
 
-Batch = tuple[Sequence[QuantumScript], Callable[[Any], Any]]
+Transformed = tuple[Sequence[QuantumScript], Callable[[Any], Any]]
+"""What a PennyLane transform returns: tapes, and the function that joins their results."""
 
 
-def unchanged(tape: QuantumScript) -> Batch:
+def unchanged(tape: QuantumScript) -> Transformed:
     """What a transform returns when one tape stands for the original."""
     return [tape], lambda results: results[0]
 
 
 @qml.transform
-def name_wires(tape: QuantumScript, device: Device | None) -> Batch:
+def name_wires(tape: QuantumScript, device: Device | None) -> Transformed:
     """Give a measurement with no wires the device's, or else the tape's in PennyLane's order."""
     if device is not None and device.wires:
         return validate_device_wires(tape, device.wires, name=device.name)
@@ -56,7 +57,7 @@ def postselects(tape: QuantumScript) -> bool:
 
 
 @qml.transform
-def refuse_postselection(tape: QuantumScript, mode: str) -> Batch:
+def refuse_postselection(tape: QuantumScript, mode: str) -> Transformed:
     """Stop a tape that would need ``mode``, which the devices do not have."""
     if postselects(tape):
         raise DynamicCircuitError(
@@ -121,7 +122,7 @@ def from_probabilities(mp: MeasurementProcess, probabilities: Any) -> Any:
     return qml.math.sum(probabilities * table**2) - mean**2
 
 
-class Readout:
+class MeasuredTape:
     """How a tape whose observables commute is read as bits.
 
     Attributes:

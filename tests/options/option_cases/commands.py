@@ -12,7 +12,7 @@ from option_table import acts, refused
 import twiqrnn
 from option_cases import CELL, CHIP, afresh, command, words_of
 from twiqrnn_devices import Ledger
-from twiqrnn_devices.service import jobs
+from twiqrnn_devices.service import follower
 
 FILES = {
     "jobs.yaml": f"{{device: {CHIP}, ledger: jobs.sqlite}}",
@@ -53,7 +53,7 @@ def ledger_after(line, **fixed):
             return sent
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(jobs.Follower, "wait", wait)
+            patch.setattr(follower.Follower, "wait", wait)
             given(line, device="jobs.yaml", shots=2, **fixed)(**flags)
         return seen
 
@@ -124,7 +124,7 @@ def on_a_ledger(line, **fixed):
         mended = []
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TWIQRNN_LEDGER", "jobs.sqlite")
-            patch.setattr(jobs.Follower, "mend", lambda _, job: mended.append(1) or job)
+            patch.setattr(follower.Follower, "mend", lambda _, job: mended.append(1) or job)
             return command(line, **fixed | flags)[0].count("\n"), mended
 
     return probe

@@ -18,9 +18,9 @@ from twiqrnn.engine.kraus import check_angles
 from twiqrnn.errors import InputError
 from twiqrnn_devices.compiling import cost
 from twiqrnn_devices.compiling.compiler import Compiler
-from twiqrnn_devices.simulating.simulation import LineNoise
+from twiqrnn_devices.simulating.aer_shots import LineNoise
 from twiqrnn_devices.tapes.program import Program, lower
-from twiqrnn_devices.tapes.statistics import Readout
+from twiqrnn_devices.tapes.statistics import MeasuredTape
 
 MAX_MEMORY = 5
 MAX_FLOATS = 2**25
@@ -47,7 +47,7 @@ def two_steps(step: Step, coin: bool) -> Program:
 
     with qml.QueuingManager.stop_recording():
         tape = qml.tape.make_qscript(circuit)()
-    return lower(Readout(tape), {wire: wire for wire in range(len(wires) + coin)})
+    return lower(MeasuredTape(tape), {wire: wire for wire in range(len(wires) + coin)})
 
 
 class _Network:

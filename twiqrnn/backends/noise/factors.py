@@ -18,7 +18,7 @@ from qiskit.quantum_info import PTM, Kraus
 from qiskit_aer.noise import QuantumError
 
 from twiqrnn.errors import InputError
-from twiqrnn_devices.simulating.simulation import LineNoise
+from twiqrnn_devices.simulating.aer_shots import LineNoise
 
 _ROTATIONS = ("rx", "ry", "rz", "p")
 _NEGLIGIBLE = 1e-13

@@ -19,8 +19,8 @@ from twiqrnn.config import Settings
 from twiqrnn.engine.exact import Channel
 from twiqrnn.errors import InputError
 from twiqrnn.terminal import printable
-from twiqrnn_devices.compiling.snapshots import Snapshot
-from twiqrnn_devices.simulating.simulation import LineNoise
+from twiqrnn_devices.compiling.calibration import Calibration
+from twiqrnn_devices.simulating.aer_shots import LineNoise
 
 if TYPE_CHECKING:
     from twiqrnn.models.network import Network
@@ -42,7 +42,7 @@ class Noise(Settings):
         trotter_tolerance: How closely a time evolution is compiled.
     """
 
-    line: Snapshot
+    line: Calibration
     lines: tuple[tuple[int, ...], ...] = pydantic.Field(min_length=1)
     decoupling: bool = False
     trotter_tolerance: float = pydantic.Field(0.02, ge=1e-6)
@@ -79,10 +79,10 @@ class Noise(Settings):
         lines = opened.lines_for(
             programs, backend, config.qubits and config.qubits[: programs[0].n_qubits]
         )
-        return cls.on(Snapshot.taken(backend), lines, config)
+        return cls.on(Calibration.taken(backend), lines, config)
 
     @classmethod
-    def on(cls, chip: Snapshot, lines: Sequence[Sequence[int]], config: DeviceConfig) -> Self:
+    def on(cls, chip: Calibration, lines: Sequence[Sequence[int]], config: DeviceConfig) -> Self:
         """The mean of these lines of a chip, with the settings of a device."""
         shared = config.model_dump(include={"decoupling", "trotter_tolerance"})
         return cls(line=chip.mean(lines), lines=tuple(map(tuple, lines)), **shared)

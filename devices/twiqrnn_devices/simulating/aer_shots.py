@@ -14,11 +14,11 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, QuantumError, pauli_error
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
-from twiqrnn_devices.compiling import readouts
+from twiqrnn_devices.compiling import mid_circuit
 from twiqrnn_devices.compiling.targets import restrict
 from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.simulating.waits import Waits
-from twiqrnn_devices.tapes.gate_set import STANDARD
+from twiqrnn_devices.tapes.qiskit_gates import STANDARD
 
 Lines = Sequence[Sequence[int]]
 
@@ -90,7 +90,7 @@ def split(circuit: QuantumCircuit, lines: Lines) -> list[QuantumCircuit]:
 
     What acts on none of the ``lines`` is left out.
     """
-    special = not readouts.SAME_PULSE.keys().isdisjoint(circuit.count_ops())
+    special = not mid_circuit.SAME_PULSE.keys().isdisjoint(circuit.count_ops())
     if [*map(list, lines)] == [list(range(circuit.num_qubits))] and not special:
         return [circuit]
     parts = [QuantumCircuit(QuantumRegister(len(line), "q"), *circuit.cregs) for line in lines]
@@ -106,10 +106,10 @@ def split(circuit: QuantumCircuit, lines: Lines) -> list[QuantumCircuit]:
         if (home := placed[place]) is None:
             continue
         part, wires = home
-        if step.name not in readouts.SAME_PULSE:
+        if step.name not in mid_circuit.SAME_PULSE:
             part.append(step.replace(qubits=wires), copy=False)
             continue
-        for name in readouts.standard(step.name):
+        for name in mid_circuit.standard(step.name):
             bits = step.clbits if name == "measure" else ()
             part.append(CircuitInstruction(STANDARD[name], wires, bits), copy=False)
     return parts

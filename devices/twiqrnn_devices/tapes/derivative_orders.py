@@ -14,7 +14,7 @@ from pennylane.tape import QuantumScript
 from pennylane.transforms.core import Transform
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.tapes.statistics import Batch
+from twiqrnn_devices.tapes.statistics import Transformed
 
 _SECOND = (
     "this QNode gives first derivatives only: for second ones, or for create_graph=True, give it "
@@ -27,7 +27,7 @@ _FORWARD = "a gradient that runs circuits has no forward mode, and no jvp: use b
 def up_to_order(gradient: Transform, order: int) -> Transform:
     """The gradient transform, for a QNode whose ``max_diff`` is ``order``."""
 
-    def expand(tape: QuantumScript, **options: Any) -> Batch:
+    def expand(tape: QuantumScript, **options: Any) -> Transformed:
         _check_parameters(tape.get_parameters(trainable_only=False), order)
         if gradient.expand_transform is None:
             return [tape], lambda results: _watched(results, order)[0]

@@ -75,8 +75,8 @@ def _reset(op: Reset, state: Any, is_state_batched: bool = False, **_: Any) -> A
     return qml.math.reshape(traced * ground, qml.math.shape(state))
 
 
-class Snapshot(Operation):
-    """Keeps the joint distribution of its wires for the :class:`Kept` that shares ``slot``."""
+class KeepDistribution(Operation):
+    """Keeps the joint distribution of its wires in ``slot``, for a :class:`KeptDistribution`."""
 
     def __init__(self, wires: Sequence[Any], slot: list[Any]) -> None:
         super().__init__(wires=wires)
@@ -85,7 +85,7 @@ class Snapshot(Operation):
 
 
 @apply_operation.register
-def _keep(op: Snapshot, state: Any, is_state_batched: bool = False, **_: Any) -> Any:
+def _keep(op: KeepDistribution, state: Any, is_state_batched: bool = False, **_: Any) -> Any:
     op.slot[:] = [_populations(state, qml.math.ndim(state) // 2, op.wires)]
     return state
 
@@ -99,8 +99,8 @@ def _populations(state: Any, n_wires: int, wires: Sequence[int]) -> Any:
     return qml.math.sum(table, axis=1)
 
 
-class Kept(StateMeasurement):
-    """The joint distribution of the bits that a statistic reads, from their snapshot."""
+class KeptDistribution(StateMeasurement):
+    """The joint distribution of the bits that a statistic reads, as it was kept in ``slot``."""
 
     def __init__(self, statistic: MeasurementProcess, slot: list[Any], wires: Any) -> None:
         super().__init__(wires=wires)
@@ -124,7 +124,7 @@ class Diagonal(ProbabilityMP):
 
 
 @qml.transform
-def read_diagonals(tape: QuantumScript) -> statistics.Batch:
+def read_diagonals(tape: QuantumScript) -> statistics.Transformed:
     """Ask default.mixed for distributions, and work out the statistics from those."""
     asked: list[MeasurementProcess] = []
     readers = [_reader(mp, asked) for mp in tape.measurements]
@@ -142,7 +142,7 @@ def _reader(
 ) -> Callable[[Iterator[Any]], Any]:
     """Add to ``asked`` what ``mp`` needs. Returns a function that takes as many results."""
     obs = mp.obs
-    if isinstance(mp, Kept):
+    if isinstance(mp, KeptDistribution):
         asked.append(mp)
         return lambda found: statistics.from_probabilities(mp.statistic, next(found))
     if isinstance(mp, ExpectationMP) and isinstance(obs, qml.ops.Sum):

@@ -11,7 +11,7 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2, Options, QubitProperties
 from qiskit.transpiler import InstructionProperties, Target
 
-from twiqrnn_devices.compiling import readouts, targets
+from twiqrnn_devices.compiling import mid_circuit, targets
 from twiqrnn_devices.errors import DynamicCircuitError
 
 Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
@@ -46,7 +46,7 @@ class _Instruction(_Data):
         return targets.readout_properties(self.duration, self.error, *self.misreads)
 
 
-class Snapshot(_Data):
+class Calibration(_Data):
     """The errors and the times, in seconds, of some or all of a chip's qubits.
 
     Attributes:
@@ -79,7 +79,7 @@ class Snapshot(_Data):
         cls,
         backend: str,
         conditions: bool,
-        calibration: dict[str, Any],
+        figures: dict[str, Any],
         reused: Collection[int] | None = None,
     ) -> Self:
         """From ``targets.calibration``.
@@ -87,21 +87,21 @@ class Snapshot(_Data):
         ``measure`` and ``reset`` are those of mid-circuit on the qubits that are ``reused``, by
         default on all.
         """
-        listed = {(one["name"], tuple(one["qubits"])): one for one in calibration["instructions"]}
+        listed = {(one["name"], tuple(one["qubits"])): one for one in figures["instructions"]}
         for name, place in list(listed):
             if name == "measure" and (reused is None or place[0] in reused):
                 listed |= _mid_circuit(listed, place)
         kept = tuple(one for (name, _), one in listed.items() if name in _OPERATIONS)
-        times = calibration["qubits"]
+        times = figures["qubits"]
         return cls(backend=backend, conditions=conditions, qubits=times, instructions=kept)
 
     @classmethod
     def taken(cls, backend: BackendV2) -> Self:
         """The whole of a backend, as it is calibrated now."""
         target = targets.calibrated(backend)
-        calibration = targets.calibration(target, range(target.num_qubits))
-        snapshot = cls.of(backend.name, "if_else" in target, calibration)
-        return snapshot.model_copy(update={"rep_delay": targets.rep_delay(backend)})
+        figures = targets.calibration(target, range(target.num_qubits))
+        calibration = cls.of(backend.name, "if_else" in target, figures)
+        return calibration.model_copy(update={"rep_delay": targets.rep_delay(backend)})
 
     def target(self) -> Target:
         """The calibration as Qiskit holds it."""
@@ -128,7 +128,7 @@ class Snapshot(_Data):
             joint = np.kron(joint, [[1 - up, up], [down, 1 - down]] if usable else np.eye(2))
         return joint
 
-    def mean(self, lines: Sequence[Sequence[int]]) -> "Snapshot":
+    def mean(self, lines: Sequence[Sequence[int]]) -> "Calibration":
         """One line, on qubits 0, 1, ..., with the mean errors and decay rates of ``lines``.
 
         To first order in the lines' differences, it gives the mean of their probabilities.
@@ -148,17 +148,17 @@ class Snapshot(_Data):
                 found = [listed.get((name, p)) or listed.get((name, p[::-1])) for p in places]
                 instructions.append(_mean(list(filter(None, found))) | {"qubits": at})
         shared = {"backend": self.backend, "conditions": self.conditions}
-        return Snapshot.model_validate(shared | {"qubits": qubits, "instructions": instructions})
+        return Calibration.model_validate(shared | {"qubits": qubits, "instructions": instructions})
 
 
 class SavedBackend(BackendV2):
-    """A snapshot in the place of its backend: circuits are compiled for it, and Aer runs them."""
+    """A calibration in the place of its backend: circuits are compiled for it, and simulated."""
 
     max_circuits = None
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(name=snapshot.backend)
-        self._target, self.default_rep_delay = snapshot.target(), snapshot.rep_delay
+    def __init__(self, calibration: Calibration) -> None:
+        super().__init__(name=calibration.backend)
+        self._target, self.default_rep_delay = calibration.target(), calibration.rep_delay
 
     @property
     def target(self) -> Target:
@@ -175,10 +175,10 @@ class SavedBackend(BackendV2):
 @functools.lru_cache(maxsize=8)
 def simulated(target: Target, reused: frozenset[int]) -> Target:
     """A ``calibrated`` target for Aer, which knows one ``measure`` and one ``reset`` a qubit."""
-    if readouts.SAME_PULSE.keys().isdisjoint(target):
+    if mid_circuit.SAME_PULSE.keys().isdisjoint(target):
         return target
-    calibration = targets.calibration(target, range(target.num_qubits))
-    return Snapshot.of("", "if_else" in target, calibration, reused).target()
+    figures = targets.calibration(target, range(target.num_qubits))
+    return Calibration.of("", "if_else" in target, figures, reused).target()
 
 
 def _mid_circuit(listed: dict[tuple, Any], place: tuple[int, ...]) -> dict[tuple, Any]:
@@ -188,11 +188,11 @@ def _mid_circuit(listed: dict[tuple, Any], place: tuple[int, ...]) -> dict[tuple
         one = listed.get((name, place))
         return one is not None and (name.startswith("reset") or one["error"] is not None)
 
-    measure, *resets = readouts.mid_circuit(usable, reset=True)
+    measure, *resets = mid_circuit.quickest(usable, reset=True)
     played = {"measure": listed[measure, place]}
     if not resets:
         played["reset"] = {"qubits": place, "error": None, "duration": 0.0}
-    elif resets != [readouts.FLIP]:
+    elif resets != [mid_circuit.FLIP]:
         played["reset"] = listed[resets[0], place]
     return {(name, place): one | {"name": name} for name, one in played.items()}
 

@@ -12,13 +12,13 @@ from qiskit.circuit.classical import types
 from qiskit_ibm_runtime import IBMBackend
 from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError
 
-from twiqrnn_devices.compiling import limits, readouts
+from twiqrnn_devices.compiling import limits, mid_circuit
 from twiqrnn_devices.compiling.compiler import REGISTER
 from twiqrnn_devices.errors import DamagedShots, LimitError, ServiceError
 from twiqrnn_devices.service.account import Service, final_bill, wait_for_turn
 from twiqrnn_devices.service.ledger import Ledger
 from twiqrnn_devices.service.records import Job, pack
-from twiqrnn_devices.simulating.simulation import bits_of
+from twiqrnn_devices.simulating.aer_shots import bits_of
 
 SETTLE_SECONDS = 30.0  # How long a submission that was cut off is given to show in the listing.
 POLL_SECONDS = (0.2, 10.0)
@@ -26,7 +26,7 @@ POLL_SECONDS = (0.2, 10.0)
 _log = logging.getLogger(__name__)
 _DEFCALS = {
     name: qasm3.DefcalInstruction(name, 0, 1, types.Bool() if "measure" in name else None)
-    for name in readouts.SAME_PULSE
+    for name in mid_circuit.SAME_PULSE
 }
 
 

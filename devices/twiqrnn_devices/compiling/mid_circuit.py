@@ -18,7 +18,7 @@ SAME_PULSE = {
 """For each special instruction, the one that stands in where its calibration is silent."""
 
 
-def mid_circuit(listed: Callable[[str], bool], reset: bool) -> tuple[str, ...]:
+def quickest(listed: Callable[[str], bool], reset: bool) -> tuple[str, ...]:
     """The quickest way to measure a qubit that has the ``listed`` instructions, and to reset it.
 
     A circuit's last measurement is always ``measure``, as in IBM's own compiler.
