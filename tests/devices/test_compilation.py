@@ -21,8 +21,8 @@ from twiqrnn_devices import (
     LimitError,
     check_circuit,
     fake_backend,
-    limits,
 )
+from twiqrnn_devices.compiling import limits
 from twiqrnn_devices.compiling.compiler import Compiler
 
 

@@ -22,8 +22,8 @@ from twiqrnn_devices import (
     LimitError,
     ServiceError,
     export,
-    limits,
 )
+from twiqrnn_devices.compiling import limits
 
 CELL = twiqrnn.LineCell(1, 1, 1)
 THETA = CELL.initial_theta(0) + 1

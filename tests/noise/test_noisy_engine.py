@@ -16,7 +16,7 @@ from twiqrnn.circuits.calibrations import save_calibration
 from twiqrnn.circuits.config import device_config
 from twiqrnn.training import train
 from twiqrnn_devices import LimitError, fake_backend
-from twiqrnn_devices.compiling.cost import FEED_FORWARD
+from twiqrnn_devices.compiling.timeline import FEED_FORWARD
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-0.8, 0.8, (2, 12, 2))

@@ -17,17 +17,18 @@ from twiqrnn_devices import AerDevice, DynamicCircuitError, check_circuit, fake_
 from twiqrnn_devices.compiling import limits
 from twiqrnn_devices.compiling.limits import Load
 from twiqrnn_devices.compiling.packing import choose_seats
-from twiqrnn_devices.simulating.aer_shots import split
 
 CELL = twiqrnn.LineCell(1, 2, 1)
 THETA = CELL.initial_theta(2)
 X = np.random.default_rng(0).uniform(-1, 1, (3, 6, 1))
 
 
-def spelt(circuit, first=0):
-    """Each instruction, with the classical bits counted from ``first``."""
+def spelt(circuit, line=None, first=0):
+    """Each instruction that touches ``line``, with the classical bits counted from ``first``."""
     found = []
     for step in circuit.data:
+        if line and all(circuit.find_bit(qubit).index not in line for qubit in step.qubits):
+            continue
         bits = step.operation.condition[:1] if step.name == "if_else" else step.clbits
         inner = (
             spelt(step.params[0]) if step.name == "if_else" else np.round(step.params, 9).tolist()
@@ -56,9 +57,9 @@ def test_a_packed_circuit_splits_back_into_the_circuits_of_its_lines(cell, rate)
     check_circuit(packed, device.backend.target)
     [row], lines, first = device.seating.seats, device.seating.lines, 0
     assert Counter(row) == {0: 2, 1: 2, 2: 2}
-    for index, line, part in zip(row, lines, split(packed, lines), strict=True):
+    for index, line in zip(row, lines, strict=True):
         alone = AerDevice(backend="fake_marrakesh", qubits=line).compile(tapes)[index]
-        assert spelt(part, first) == spelt(split(alone, [line])[0])
+        assert spelt(packed, line, first) == spelt(alone)
         first += alone.num_clbits
     assert first == packed.num_clbits
 

@@ -3,43 +3,25 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
-from qiskit.circuit import CircuitInstruction, IfElseOp, ParameterVector
-from qiskit.circuit.classical import expr
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
 from qiskit.transpiler import PassManager, Target
 
+from twiqrnn_devices.compiling.building import build_circuit
 from twiqrnn_devices.compiling.mid_circuit import FLIP
-from twiqrnn_devices.compiling.targets import readout, restrict
+from twiqrnn_devices.compiling.targets import duration, readout, restrict
+from twiqrnn_devices.compiling.timeline import Action, CompiledRun, Timeline, schedule
 from twiqrnn_devices.compiling.transpiling import optimiser, route, with_turns_merged
 from twiqrnn_devices.tapes.program import Condition, Gates, Measurements, Program, Structure
 from twiqrnn_devices.tapes.qiskit_gates import STANDARD, append_gate
-from twiqrnn_devices.tapes.statistics import every_outcome
 
-REGISTER = "c"
-
-
-@dataclass(frozen=True)
-class Compiled:
-    """A run of gates in the backend's instructions.
-
-    Attributes:
-        circuit: The run on ``len(qubits)`` qubits, each of which it leaves where it found it.
-        qubits: The backend's qubits that those stand for.
-        open: For each of ``circuit.parameters``, its index among the run's angles.
-        swaps: How many SWAPs routing added.
-    """
-
-    circuit: QuantumCircuit
-    qubits: tuple[int, ...]
-    open: tuple[int, ...]
-    swaps: int
+_IS_ONE = bytes([0, 1])  # The truth table of a bit itself.
 
 
 class Compiler:
-    """Builds the Qiskit circuits of a batch of programs.
+    """Turns a batch of programs into a backend's actions, and those into timelines or circuits.
 
     An angle that is the same in every repeat of a run is compiled as a number, so that
     neighbouring gates merge; the others stay parameters.
@@ -48,6 +30,9 @@ class Compiler:
         programs: The whole batch.
         target: The backend's ``calibrated`` target, or ``None`` for ideal Aer.
         layout: The backend's qubit for each of the programs' qubits.
+
+    Attributes:
+        blocks: The compiled form of each distinct run of gates.
     """
 
     def __init__(
@@ -55,9 +40,7 @@ class Compiler:
     ) -> None:
         self.target, self.layout = target, tuple(layout)
         self.lines: tuple[tuple[int, ...], ...] = (self.layout,)
-        self._part = None if target is None else restrict(target, layout)
-        self._bodies: dict[tuple[int, bytes], QuantumCircuit] = {}
-        self._readouts: dict[tuple[int, bool], tuple[str, ...]] = {}
+        self._readouts: dict[tuple[int, bool, bool], list[Action]] = {}
         repeats = defaultdict(list)
         for program in programs:
             for run in program.runs():
@@ -67,7 +50,7 @@ class Compiler:
             for structure, angles in repeats.items()
         }
 
-    def compile(self, structure: Structure, angles: np.ndarray, varies: np.ndarray) -> Compiled:
+    def compile(self, structure: Structure, angles: np.ndarray, varies: np.ndarray) -> CompiledRun:
         """Compile one run, with a parameter in place of each angle that ``varies`` marks."""
         symbols = ParameterVector("angle", len(angles))
         values = [symbols[i] if varies[i] else angle for i, angle in enumerate(angles.tolist())]
@@ -80,22 +63,84 @@ class Compiler:
         for step in with_turns_merged(native):
             trimmed.append(step.replace(qubits=[place[qubit] for qubit in step.qubits]))
         qubits = tuple(self.layout[index] for index in used)
-        return Compiled(trimmed, qubits, tuple(p.index for p in trimmed.parameters), swaps)
+        return CompiledRun.timed(trimmed, qubits, self.target, swaps)
+
+    @functools.cached_property
+    def _part(self) -> Target | None:
+        """The target of the layout alone, with its qubits numbered as the programs' are."""
+        return None if self.target is None else restrict(self.target, self.layout)
 
     @functools.cached_property
     def _optimiser(self) -> PassManager:
         return optimiser(self._part)
 
-    def readouts(self, group: Measurements, final: bool) -> Iterator[tuple[int, int, tuple]]:
-        """For each measurement the backend's qubit, its bit, and the instructions to play."""
-        for logical, bit in zip(group.qubits, group.bits, strict=True):
-            key = self.layout[logical], logical in group.resets
-            if key not in self._readouts:
-                ideal = ("measure", "reset")[: 1 + key[1]]
-                self._readouts[key] = ideal if self.target is None else readout(self.target, *key)
-            yield key[0], bit, ("measure",) if final else self._readouts[key]
+    @property
+    def by_line(self) -> Sequence["Compiler"]:
+        """For each of ``lines``, the compiler of that line alone."""
+        return [self]
 
-    def segments(self, program: Program) -> Iterator[tuple[Gates | Measurements, bool]]:
+    def circuit(self, program: Program) -> QuantumCircuit:
+        """The whole circuit, on the backend's qubits."""
+        width = len(self.layout) if self.target is None else self.target.num_qubits
+        return build_circuit(self.actions(program), width, program.n_bits)
+
+    def timeline(self, program: Program) -> Timeline:
+        """When each of the program's actions happens."""
+        return schedule(self.actions(program))
+
+    def actions(self, program: Program) -> Iterator[Action]:
+        """What the backend does, in order, on its own qubits."""
+        for segment, final in self._segments(program):
+            if isinstance(segment, Measurements):
+                yield from self.measurements(segment, final=final)
+            # A run with no qubits has cancelled out, and an empty `if` can hang Aer.
+            elif (run := self.blocks[segment.structure]).qubits:
+                yield run.repeat(segment.angles, segment.condition)
+
+    def measurements(self, group: Measurements, *, final: bool) -> list[Action]:
+        """The group's measurements, and then its resets. A ``final`` group needs no reset."""
+        measures, resets = [], []
+        for logical, bit in zip(group.qubits, group.bits, strict=True):
+            if (
+                key := (self.layout[logical], logical in group.resets, final)
+            ) not in self._readouts:
+                self._readouts[key] = self._readout(*key)
+            measure, *own_resets = self._readouts[key]
+            measures.append(Action(measure.operation, measure.qubits, measure.seconds, bit))
+            for reset in own_resets:
+                flips = isinstance(reset.operation, CompiledRun)
+                resets.append(
+                    reset._replace(condition=Condition((bit,), _IS_ONE)) if flips else reset
+                )
+        return measures + resets
+
+    def _readout(self, qubit: int, reset: bool, final: bool) -> list[Action]:
+        """How the backend measures and resets a qubit, whichever bit it is for."""
+        if self.target is None:
+            names = ["measure", "reset"] if reset and not final else ["measure"]
+            return [Action(STANDARD[name], (qubit,)) for name in names]
+        actions = []
+        for name in ["measure"] if final else readout(self.target, qubit, reset):
+            if name == FLIP:
+                flip = QuantumCircuit(1)
+                flip.x(0)
+                run = CompiledRun.timed(flip, (qubit,), self.target)
+                actions.append(run.repeat(np.empty(0), None))
+            else:
+                seconds = duration(self.target, name, (qubit,))
+                actions.append(Action(self.target.operation_from_name(name), (qubit,), seconds))
+        return actions
+
+    def reused(self, program: Program) -> set[int]:
+        """The backend's qubits that the program measures in mid-circuit."""
+        return {
+            self.layout[logical]
+            for part, final in self._segments(program)
+            if isinstance(part, Measurements) and not final
+            for logical in part.qubits
+        }
+
+    def _segments(self, program: Program) -> Iterator[tuple[Gates | Measurements, bool]]:
         """Each segment, and whether it is the last on its line."""
         firsts = (
             (part.structure[0] if isinstance(part, Gates) else part).qubits[0]
@@ -104,59 +149,6 @@ class Compiler:
         width = len(self.lines[0])
         lasts = set({qubit // width: index for index, qubit in enumerate(firsts)}.values())
         return ((part, index in lasts) for index, part in enumerate(program.segments))
-
-    def reused(self, programs: Sequence[Program]) -> frozenset[int]:
-        """The backend's qubits that are measured in mid-circuit."""
-        return frozenset(
-            self.layout[logical]
-            for program in programs
-            for part, final in self.segments(program)
-            if isinstance(part, Measurements) and not final
-            for logical in part.qubits
-        )
-
-    def circuit(self, program: Program) -> QuantumCircuit:
-        """The whole circuit, on the backend's qubits, with its bits in the register ``c``."""
-        width = len(self.layout) if self.target is None else self.target.num_qubits
-        circuit = QuantumCircuit(
-            QuantumRegister(width, "q"), ClassicalRegister(program.n_bits, REGISTER)
-        )
-        for segment, final in self.segments(program):
-            if isinstance(segment, Gates):
-                self._add_gates(circuit, segment)
-            else:
-                self._add_measurements(circuit, segment, final)
-        return circuit
-
-    def _add_gates(self, circuit: QuantumCircuit, run: Gates) -> None:
-        block = self.blocks[run.structure]
-        if not block.qubits:  # The gates cancelled, and an empty `if` can hang Aer.
-            return
-        values, qubits = run.angles[list(block.open)], [circuit.qubits[q] for q in block.qubits]
-        if run.condition is None:
-            bound = block.circuit.assign_parameters(values)
-            circuit.compose(bound, qubits, inplace=True, copy=False)
-            return
-        key = id(block), values.tobytes()
-        if key not in self._bodies:
-            self._bodies[key] = block.circuit.assign_parameters(values)
-        branch = IfElseOp(_test(run.condition, circuit), self._bodies[key])
-        circuit.append(branch, qubits, copy=False)
-
-    def _add_measurements(self, circuit: QuantumCircuit, group: Measurements, final: bool) -> None:
-        played = list(self.readouts(group, final))
-        for qubit, bit, (name, *_) in played:
-            self._play(circuit, name, qubit, [circuit.clbits[bit]])
-        for qubit, bit, (_, *resets) in played:
-            if resets == [FLIP]:
-                with circuit.if_test((circuit.clbits[bit], 1)):
-                    circuit.x(qubit)
-            elif resets:
-                self._play(circuit, resets[0], qubit, [])
-
-    def _play(self, circuit: QuantumCircuit, name: str, qubit: int, bits: list) -> None:
-        operation = STANDARD[name] if self.target is None else self.target.operation_from_name(name)
-        circuit.append(CircuitInstruction(operation, [circuit.qubits[qubit]], bits), copy=False)
 
 
 def _translate(structure: Structure, values: list, n_qubits: int) -> QuantumCircuit:
@@ -169,29 +161,3 @@ def _translate(structure: Structure, values: list, n_qubits: int) -> QuantumCirc
             own = [next(angles) for _ in range(gate.n_angles)]
         append_gate(circuit, gate.name, own, gate.qubits)
     return circuit
-
-
-def _test(condition: Condition, circuit: QuantumCircuit) -> tuple | expr.Expr:
-    """A condition in logic alone, since IBM has no arithmetic: an OR or an XOR of ANDs."""
-    clbits = circuit.clbits
-    bits = [clbits[index] for index in condition.bits]
-    table = np.frombuffer(condition.table, np.uint8)
-    if len(bits) == 1:
-        return bits[0], int(table[1])
-    outcomes = every_outcome(len(bits))
-    monomials = table.reshape([2] * len(bits))
-    for axis in range(len(bits)):
-        monomials = np.bitwise_xor.accumulate(monomials, axis)
-    if monomials.sum() > table.sum():
-        join, negate = expr.logic_or, False
-        terms = [
-            [bit if value else expr.logic_not(bit) for bit, value in zip(bits, row, strict=True)]
-            for row in outcomes[table == 1]
-        ]
-    else:
-        join, negate = expr.bit_xor, bool(table[0])
-        rows = outcomes[1:][monomials.ravel()[1:] == 1]
-        terms = [[bits[index] for index in np.flatnonzero(row)] for row in rows]
-    products = [expr.lift(functools.reduce(expr.logic_and, term)) for term in terms]
-    test = functools.reduce(join, products)
-    return expr.logic_not(test) if negate else test

@@ -166,6 +166,11 @@ class PackedCompiler(Compiler):
     ) -> None:
         super().__init__([], target, [qubit for line in lines for qubit in line])
         self.lines = tuple(map(tuple, lines))
-        for k, line in enumerate(lines):
-            blocks = Compiler(programs, target, line).blocks
-            self.blocks |= {_moved(run, k * len(line)): block for run, block in blocks.items()}
+        self._by_line = [Compiler(programs, target, line) for line in lines]
+        for k, own in enumerate(self._by_line):
+            shift = k * len(own.layout)
+            self.blocks |= {_moved(run, shift): block for run, block in own.blocks.items()}
+
+    @property
+    def by_line(self) -> Sequence[Compiler]:
+        return self._by_line

@@ -169,9 +169,9 @@ def qubit_properties(target: Target, qubit: int) -> QubitProperties:
     return (target.qubit_properties and target.qubit_properties[qubit]) or QubitProperties()
 
 
-def duration(target: Target, name: str, qubits: tuple[int, ...]) -> float:
+def duration(target: Target | None, name: str, qubits: tuple[int, ...]) -> float:
     """Seconds that an instruction takes; 0 where the calibration does not say."""
-    properties = target[name].get(qubits) if name in target else None
+    properties = target[name].get(qubits) if target is not None and name in target else None
     return getattr(properties, "duration", None) or 0.0
 
 

@@ -1,18 +1,20 @@
 """A batch of programs, seated on a backend and compiled for it."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 
-from twiqrnn_devices.compiling import calibration, packing
+from twiqrnn_devices.compiling import packing
 from twiqrnn_devices.compiling.compiler import Compiler
 from twiqrnn_devices.devices.seating import Seating
-from twiqrnn_devices.simulating import aer_shots
-from twiqrnn_devices.simulating.aer_shots import LineNoise
+from twiqrnn_devices.simulating.line_simulator import LineSimulator, line_simulators
 from twiqrnn_devices.tapes.program import Program
+from twiqrnn_devices.tapes.statistics import MeasuredTape
 
 
 @dataclass(frozen=True)
@@ -45,22 +47,27 @@ class Arrangement:
         return map(self.compiler.circuit, self.packed)
 
     @functools.cached_property
-    def noises(self) -> list[LineNoise | None]:
-        """Each line's noise, for a simulator."""
-        compiler = self.compiler
-        if compiler.target is None:
-            return [None]
-        target = calibration.simulated(compiler.target, compiler.reused(self.packed))
-        return [aer_shots.line_noise(target, line, self.decoupling) for line in compiler.lines]
+    def _simulators(self) -> list[LineSimulator]:
+        return line_simulators(self.compiler, self.programs, self.seats, decoupling=self.decoupling)
 
     def simulate(self, circuit: int, shots: int, rng: np.random.Generator) -> np.ndarray:
         """Trajectories of a ``packed`` program, a line at a time: ``(shots, bits)``."""
-        bits = np.zeros((shots, self.packed[circuit].n_bits), np.uint8)
-        parts = aer_shots.split(self.compiler.circuit(self.packed[circuit]), self.compiler.lines)
-        for part, noise in zip(parts, self.noises, strict=True):
-            if part.data:
-                bits |= aer_shots.sample(part, shots, rng, noise)
-        return bits
+        seated = zip(self._simulators, self.seats[circuit], strict=False)
+        return np.hstack([line.sample(self.programs[index], shots, rng) for line, index in seated])
+
+    def exact_results(self, tapes: Sequence[MeasuredTape]) -> list[Any]:
+        """The result of each program's tape, as the mean over its copies of one exact pass."""
+        lines = defaultdict(list)
+        for row in self.seats:
+            for line, index in zip(self._simulators, row, strict=False):
+                lines[index].append(line)
+        results = []
+        for index, (program, measured) in enumerate(zip(self.programs, tapes, strict=True)):
+            wanted = [measured.bits_of(mp) for mp in measured.tape.measurements]
+            found = {line: line.distributions(program, wanted) for line in set(lines[index])}
+            copies = zip(*(found[line] for line in lines[index]), strict=True)
+            results.append(measured.exact_results([np.mean(alike, 0) for alike in copies]))
+        return results
 
     def sample(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Simulated bits for each of the ``programs``."""

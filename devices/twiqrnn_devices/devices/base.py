@@ -22,8 +22,6 @@ from twiqrnn_devices.devices.planning import Estimate, Plan
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
 from twiqrnn_devices.simulating import state_vector
-from twiqrnn_devices.simulating.aer_shots import split
-from twiqrnn_devices.simulating.one_pass import OnePass
 from twiqrnn_devices.tapes import preprocessing
 from twiqrnn_devices.tapes.program import Program, lower
 from twiqrnn_devices.tapes.statistics import MeasuredTape
@@ -243,26 +241,4 @@ class DynamicDevice(Device):
         if not self.simulated or any(readout.postselected for readout in readouts):
             what = "postselection" if self.simulated else "hardware"
             raise DynamicCircuitError(f"{what} needs shots: use qml.set_shots")
-        return _exact(readouts, self.rehearse(programs, pinned))
-
-
-def _exact(readouts: Sequence[MeasuredTape], arrangement: Arrangement) -> list[Any]:
-    """Each tape's result, as the mean over its copies of one pass of a density matrix."""
-    programs, lines = arrangement.programs, arrangement.compiler.lines
-    passes = [OnePass(len(lines[0]), noise) for noise in arrangement.noises]
-    found: list[list[list[np.ndarray]]] = [[] for _ in programs]
-    known: dict[tuple[int, int], list[np.ndarray]] = {}
-    for row, circuit in zip(arrangement.seats, arrangement.circuits(), strict=True):
-        new = [lines[line] for line, index in enumerate(row) if (line, index) not in known]
-        first, parts = 0, iter(split(circuit, new))
-        for line, index in enumerate(row):
-            if (line, index) not in known:
-                bits = map(readouts[index].bits_of, readouts[index].tape.measurements)
-                wanted = [[first + bit for bit in own] for own in bits]
-                known[line, index] = passes[line].distributions(next(parts), wanted)
-            found[index].append(known[line, index])
-            first += programs[index].n_bits
-    return [
-        readout.exact_results([np.mean(alike, 0) for alike in zip(*copies, strict=True)])
-        for readout, copies in zip(readouts, found, strict=True)
-    ]
+        return self.rehearse(programs, pinned).exact_results(readouts)

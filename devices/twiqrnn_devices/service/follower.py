@@ -13,7 +13,7 @@ from qiskit_ibm_runtime import IBMBackend
 from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError
 
 from twiqrnn_devices.compiling import limits, mid_circuit
-from twiqrnn_devices.compiling.compiler import REGISTER
+from twiqrnn_devices.compiling.building import REGISTER
 from twiqrnn_devices.errors import DamagedShots, LimitError, ServiceError
 from twiqrnn_devices.service.account import Service, final_bill, wait_for_turn
 from twiqrnn_devices.service.ledger import Ledger

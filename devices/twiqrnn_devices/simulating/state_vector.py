@@ -35,6 +35,6 @@ def measure_state(tape: QuantumScript) -> Any:
         values = [np.asarray(qml.math.toarray(value))[()] for value in op.data]
         append_gate(circuit, op.name, values, op.wires.tolist())
     circuit.save_statevector()
-    vector = aer_shots.run(aer_shots.simulator(), [circuit], shots=1).data()["statevector"]
+    vector = aer_shots.run(circuit, shots=1).data()["statevector"]
     state = np.asarray(vector).reshape([2] * n_wires).T  # Qiskit's first qubit is its last axis.
     return packed([qml.devices.qubit.measure(mp, state) for mp in tape.measurements])

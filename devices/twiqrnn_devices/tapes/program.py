@@ -38,6 +38,11 @@ class Condition(NamedTuple):
     bits: tuple[int, ...]
     table: bytes
 
+    def holds(self, values: dict[int, int]) -> bool:
+        """Whether it holds when the bits have these values. The first is the most significant."""
+        row = sum(values[bit] << place for place, bit in enumerate(reversed(self.bits)))
+        return bool(self.table[row])
+
 
 class Gates(NamedTuple):
     """Neighbouring gates under one condition, or none."""

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 import pennylane as qml
 import torch
-from qiskit.quantum_info import pauli_basis
 from torch.utils.checkpoint import checkpoint
 
 from twiqrnn.backends.noise.contraction import contraction
-from twiqrnn.backends.noise.factors import Chains, Factors, Link, transfer
+from twiqrnn.backends.noise.factors import Chains, Factors, Link
 from twiqrnn.cells import Circuit
 from twiqrnn.circuits.step import Step
 from twiqrnn.engine.exact import NO_WAITS, Channel
 from twiqrnn.engine.kraus import check_angles
 from twiqrnn.errors import InputError
-from twiqrnn_devices.compiling import cost
 from twiqrnn_devices.compiling.compiler import Compiler
-from twiqrnn_devices.simulating.aer_shots import LineNoise
-from twiqrnn_devices.tapes.program import Program, lower
+from twiqrnn_devices.compiling.timeline import FEED_FORWARD, schedule
+from twiqrnn_devices.simulating.line_noise import LineNoise
+from twiqrnn_devices.simulating.transfer import GROUND, POPULATIONS, pauli_words
+from twiqrnn_devices.tapes.program import Measurements, Program, lower
 from twiqrnn_devices.tapes.statistics import MeasuredTape
 
 MAX_MEMORY = 5
@@ -28,7 +28,6 @@ _CHUNK_FLOATS = 2**23  # Past this, the gradient makes the tensors again instead
 
 # A qubit is its vector of ⟨I⟩, ⟨X⟩, ⟨Y⟩ and ⟨Z⟩.
 _TRACE = np.array([1.0, 0, 0, 0])
-_POPULATIONS = np.array([[1.0, 0, 0, 1], [1, 0, 0, -1]]) / 2
 
 
 def two_steps(step: Step, coin: bool) -> Program:
@@ -84,13 +83,13 @@ class _Network:
 @functools.cache
 def _packed_paulis(n_memory: int) -> np.ndarray:
     """Each Pauli word over √d as a packed row. The matrix is orthogonal."""
-    words = pauli_basis(n_memory).to_matrix(array=True)
-    return (words.real + words.imag).reshape(len(words), -1) / 2 ** (n_memory / 2)
+    words = pauli_words(n_memory)
+    return (words.real + words.imag) / 2 ** (n_memory / 2)
 
 
 def _wait(noise: LineNoise, qubit: int, seconds: float) -> np.ndarray:
     chains = Chains(noise, qubit + 1)
-    for gate in noise.waits.gates(qubit, seconds):
+    for gate in noise.wait(qubit, seconds):
         chains.add(gate, (qubit,))
     return chains.closed()[qubit].after[:, :, 0]
 
@@ -105,7 +104,7 @@ def _memory_wait(noise: LineNoise, n_memory: int, seconds: float) -> np.ndarray:
 def _after_reset(noise: LineNoise, qubit: int) -> np.ndarray:
     """Where there is no reset, a flip follows each 1, so a misreading leaves the qubit in |1⟩."""
     if noise.target.instruction_supported("reset", (qubit,)):
-        return transfer(noise.error("reset", (qubit,))) @ [1, 0, 0, 1]
+        return noise.transfer("reset", (qubit,)) @ GROUND
     return np.array([1, 0, 0, np.trace(noise.misreads[qubit]) - 1])
 
 
@@ -116,10 +115,16 @@ def _chains(step: Step, noise: LineNoise) -> tuple[Chains, dict, Compiler]:
     columns = {}
     if (run := next(program.runs(), None)) is not None:
         block = compiler.blocks[run.structure]
-        chains.add_circuit(noise.waits.pad(block.circuit, block.qubits)[0], block.qubits)
+        chains.add_circuit(noise.with_waits(block, block.qubits).circuit, block.qubits)
         angles = [step.order[round(run.angles[position])] for position in block.open]
         columns = dict(zip(block.circuit.parameters, angles, strict=True))
     return chains, columns, compiler
+
+
+def _readout_seconds(compiler: Compiler, outputs: tuple[int, ...]) -> float:
+    """How long the memory waits while the outputs are measured and reset."""
+    group = Measurements(qubits=outputs, bits=outputs, resets=outputs)
+    return schedule(compiler.measurements(group, final=False)).duration
 
 
 def _check_size(circuit: Circuit, floats: int = 0) -> None:
@@ -140,13 +145,13 @@ def noisy_channel(step: Step, noise: LineNoise, coin: bool) -> Channel:
     _check_size(circuit)
     memory, outputs = range(circuit.n_memory), range(circuit.n_memory, step.plain.n_wires)
     chains, columns, compiler = _chains(step, noise)
-    seconds = cost.readout_seconds(compiler, tuple(outputs))
+    seconds = _readout_seconds(compiler, tuple(outputs))
     for qubit in memory:
         chains.apply(_wait(noise, qubit, seconds), (qubit,))
     links, opened = chains.closed(), [None] * len(memory)
     factors = Factors(links, columns, len(circuit.angle_nodes))
     starts = [*opened, *(_after_reset(noise, qubit) for qubit in outputs)]
-    reads = [noise.misreads[qubit].T @ _POPULATIONS for qubit in outputs]
+    reads = [noise.misreads[qubit].T @ POPULATIONS for qubit in outputs]
     carried = _Network(links, starts, [*opened, *[_TRACE] * len(outputs)])
     read = _Network(links, starts, [*[_TRACE] * len(memory), *reads])
     _check_size(circuit, max(carried.contract.largest, read.contract.largest))
@@ -169,7 +174,7 @@ def noisy_channel(step: Step, noise: LineNoise, coin: bool) -> Channel:
 
     waits = NO_WAITS
     if coin:
-        times = cost.FEED_FORWARD, seconds
+        times = FEED_FORWARD, seconds
         waits = np.stack([_memory_wait(noise, len(memory), time).ravel() for time in times])
     return Channel(tabulate, waits)
 
@@ -179,7 +184,7 @@ def coin_chances(noise: LineNoise, qubit: int) -> tuple[float, float]:
 
     Its two pulses are taken to shrink the Bloch vector alike whatever the angle.
     """
-    pulse = transfer(noise.error("sx", (qubit,)))
+    pulse = noise.transfer("sx", (qubit,))
     length = _after_reset(noise, qubit)[3] * pulse[2, 2] * pulse[3, 3]
-    ones = [_POPULATIONS @ [1, 0, 0, z] @ noise.misreads[qubit][:, 1] for z in (length, -length)]
+    ones = [POPULATIONS @ [1, 0, 0, z] @ noise.misreads[qubit][:, 1] for z in (length, -length)]
     return float(ones[0]), float(ones[1])

@@ -8,65 +8,24 @@ of 5, so a shallow line is far cheaper to contract along the line than through t
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
 from qiskit import QuantumCircuit
 from qiskit.circuit import Instruction, Parameter, ParameterExpression
-from qiskit.quantum_info import PTM, Kraus
-from qiskit_aer.noise import QuantumError
 
 from twiqrnn.errors import InputError
-from twiqrnn_devices.simulating.aer_shots import LineNoise
+from twiqrnn_devices.simulating import transfer
+from twiqrnn_devices.simulating.line_noise import LineNoise, error_name
 
 _ROTATIONS = ("rx", "ry", "rz", "p")
 _NEGLIGIBLE = 1e-13
-_known: dict[tuple, np.ndarray] = {}
-
-
-def _transfer(gate: Instruction) -> np.ndarray:
-    """The Pauli transfer matrix ``[out, in]``, with the first qubit the least significant."""
-    if any(isinstance(value, np.ndarray) for value in gate.params):
-        return PTM(Kraus(list(gate.params))).data.real
-    if (key := (gate.name, *gate.params)) not in _known:
-        _known[key] = PTM(gate).data.real
-    return _known[key]
-
-
-def transfer(error: QuantumError | None, wires: int = 1) -> np.ndarray:
-    """The transfer matrix of one of Aer's errors, which is a mixture of short circuits.
-
-    Its own ``to_quantumchannel`` converts the same few instructions hundreds of times.
-    """
-    if error is None:
-        return np.eye(4**wires)
-    total, seen = np.zeros((4**wires, 4**wires)), dict[tuple, np.ndarray]()
-    for circuit, chance in zip(error.circuits, error.probabilities, strict=True):
-        product = np.eye(4**wires)
-        for step in circuit.data:
-            place = tuple(map(circuit.qubits.index, step.qubits))
-            if (key := (step.name, place, *map(_spelt, step.params))) not in seen:
-                seen[key] = _embedded(_transfer(step.operation), place, wires)
-            product = seen[key] @ product
-        total += chance * product
-    return total
-
-
-def _spelt(value: Any) -> Any:
-    return value.tobytes() if isinstance(value, np.ndarray) else value
-
-
-def _embedded(matrix: np.ndarray, place: tuple[int, ...], wires: int) -> np.ndarray:
-    if len(place) < wires:
-        return np.kron(matrix, np.eye(4)) if place[0] else np.kron(np.eye(4), matrix)
-    return matrix.reshape(4, 4, 4, 4).transpose(1, 0, 3, 2).reshape(16, 16) if place[0] else matrix
 
 
 @functools.cache
 def _harmonics(kind: type[Instruction]) -> np.ndarray:
     """A, B and C, for which a rotation by φ has the transfer matrix A + B cos φ + C sin φ."""
-    zero, quarter, half = (_transfer(kind(angle)) for angle in (0, np.pi / 2, np.pi))
+    zero, quarter, half = (transfer.of_instruction(kind(angle)) for angle in (0, np.pi / 2, np.pi))
     mean = (zero + half) / 2
     return np.stack([mean, zero - mean, quarter - mean])
 
@@ -93,7 +52,6 @@ class Chains:
     def __init__(self, noise: LineNoise, wires: int) -> None:
         self.noise, self.links = noise, list[Link]()
         self._open = [Link(wire) for wire in range(wires)]
-        self._error = functools.cache(lambda name, at: transfer(noise.error(name, at), len(at)))
 
     def add_circuit(
         self, circuit: QuantumCircuit, wires: Sequence[int], noisy: bool = True
@@ -104,9 +62,9 @@ class Chains:
 
     def add(self, gate: Instruction, wires: tuple[int, ...], noisy: bool = True) -> None:
         """Apply a gate, and then its error."""
-        error = self._error(gate.label or gate.name, wires) if noisy else np.eye(4 ** len(wires))
+        error = self.noise.transfer(error_name(gate), wires) if noisy else np.eye(4 ** len(wires))
         if not gate.is_parameterized():
-            error = error @ _transfer(gate)
+            error = error @ transfer.of_instruction(gate)
         elif gate.name in _ROTATIONS:
             link = self._open[wires[0]]
             link.rotations.append((gate.params[0], _harmonics(gate.base_class) @ link.after))

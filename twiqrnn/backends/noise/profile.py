@@ -20,7 +20,7 @@ from twiqrnn.engine.exact import Channel
 from twiqrnn.errors import InputError
 from twiqrnn.terminal import printable
 from twiqrnn_devices.compiling.calibration import Calibration
-from twiqrnn_devices.simulating.aer_shots import LineNoise
+from twiqrnn_devices.simulating.line_noise import LineNoise
 
 if TYPE_CHECKING:
     from twiqrnn.models.network import Network
