@@ -73,7 +73,7 @@ class Run:
 def on_aer(forecaster: Forecaster, device: str, seed: int, label: str) -> Figures:
     """One run on Aer, read with and without mitigation, and by a head refitted on earlier rows."""
     run = Run(forecaster, device)
-    result = twiqrnn.run(*run.windows.arguments, seed, records=False)
+    result = run.windows.prepare(seed=seed).run()
     measured = run.windows.measured(result)
     raw = replace(result, probs=result.probs @ result.misreads, misreads=None)
     yield f"{label}, on {device}", run.score(measured.outputs[0])

@@ -29,7 +29,7 @@ OTHER_STATE = twiqrnn.State(np.eye(4)[None] / 4, np.eye(2)[:1], np.zeros(1))
         ({"gating": "euler"}, "gating must be one of"),
         ({"gating": "clock", "readout": "probe"}, "needs gating 'bernoulli'"),
         ({"shots": 0}, "shots must be a whole number"),
-        ({"shots": 10, "rate": 0, "readout": "probe"}, "none of 10 did"),
+        ({"shots": 10, "rate": 0, "readout": "probe"}, "at step 0 none did"),
         ({"shots": 10**7, "x": np.zeros((1, 1000, 1))}, "records=False"),
         ({"shots": 10, "seed": -1}, "seed must be"),
         ({"state": OTHER_STATE}, "state.memory"),

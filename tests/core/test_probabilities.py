@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import twiqrnn
-from twiqrnn.gating import clock_counts
+from twiqrnn.engine import recurrence
+from twiqrnn.gating.schedule import Clock
 
 REFERENCE = json.loads(Path(__file__).with_name("ising_cell.json").read_text())
 SMALL = twiqrnn.IsingCell(2, 2, dt=0.7)
@@ -97,7 +98,7 @@ def test_a_huge_rate_reaches_the_fixed_point(gating, kraus):
 
 
 def test_the_clock_does_not_drift():
-    counts, _ = clock_counts(np.full((1, 10**6), 0.1), np.zeros(1))
+    counts, _ = Clock().settle(torch.full((1, 10**6), 0.1, dtype=torch.float64), np.zeros(1))
     assert (counts[0] == (np.arange(10**6) % 10 == 0)).all()
 
 

@@ -10,10 +10,10 @@ PROGRAM = """
 import numpy as np
 import twiqrnn.engine.likelihood, twiqrnn.engine.sampling, twiqrnn.nqde.classifier
 from twiqrnn.figures import Figure, as_png
-from twiqrnn.gating import clock_counts
+from twiqrnn.gating.schedule import _ticks
 
 as_png(Figure(), 10)
-print(twiqrnn.__file__, clock_counts(np.full((1, 4), 0.5), np.zeros(1))[0])
+print(twiqrnn.__file__, _ticks(np.full((1, 4), 0.5), np.zeros(1))[0])
 """
 
 

@@ -49,8 +49,11 @@ def get_backend(
         shots = checked_count("shots", shots, MAX_SHOTS)
     if isinstance(device, str) and device == "exact":
         device = _IDEAL
-    elif isinstance(device, DeviceName) and (device := device_config(device)).device == "exact":
-        device = EngineBackend(device, device.shots_or(None))
+    elif isinstance(device, DeviceName):
+        config = device_config(device)
+        device = (
+            EngineBackend(config, config.shots_or(None)) if config.device == "exact" else config
+        )
     if isinstance(device, Backend) and shots is None and noise is None and not settings:
         return device
     if isinstance(device, EngineBackend):

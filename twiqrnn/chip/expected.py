@@ -11,7 +11,7 @@ from twiqrnn.backends.request import Request
 from twiqrnn.backends.result import Result
 from twiqrnn.backends.running import run
 from twiqrnn.chip.windows import Measured, Windows
-from twiqrnn_devices.compiling.snapshots import Snapshot
+from twiqrnn_devices.compiling.calibration import Calibration
 
 
 def expectation(windows: Windows, quote: Quote) -> Measured:
@@ -21,7 +21,7 @@ def expectation(windows: Windows, quote: Quote) -> Measured:
     """
     cell, theta, x, rate, gating, readout = windows.arguments
     backend, request = noisy_chip(windows.backend), Request(*windows.arguments)
-    snapshot, rows_on = Snapshot.taken(quote.seating.chip), defaultdict(list)
+    snapshot, rows_on = Calibration.taken(quote.seating.chip), defaultdict(list)
     for row, shares in enumerate(quote.shares):
         rows_on[tuple(sorted(shares or quote.cost.lines[:1]))].append(row)
     outcomes = request.n_outcomes

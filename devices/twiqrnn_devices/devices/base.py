@@ -25,12 +25,9 @@ from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
 from twiqrnn_devices.service.ledger import Ledger
 from twiqrnn_devices.service.runs import Run
-from twiqrnn_devices.simulating import states
-from twiqrnn_devices.simulating.one_pass import OnePass
-from twiqrnn_devices.simulating.simulation import split
+from twiqrnn_devices.simulating import state_vector
 from twiqrnn_devices.tapes import preprocessing
 from twiqrnn_devices.tapes.program import Program
-from twiqrnn_devices.tapes.statistics import Readout
 
 _FEATURE_WORDS = {"if_else": "qml.cond on a measured bit", "reset": "qml.measure(reset=True)"}
 
@@ -181,7 +178,7 @@ class DynamicDevice(Device):
         return tuple(next(found[way]) for way in ways)
 
     def _way_to_run(self, tape: QuantumScript) -> Callable[[Sequence[QuantumScript]], list[Any]]:
-        if not tape.shots and any(map(states.needs_state, tape.measurements)):
+        if not tape.shots and any(map(state_vector.needs_state, tape.measurements)):
             return self._from_state
         return self._with_shots if tape.shots else self.without_shots
 
@@ -193,7 +190,7 @@ class DynamicDevice(Device):
             raise DynamicCircuitError(
                 "only twiqrnn.aer with no backend has a state vector: measure expval, var or probs"
             )
-        return [states.measure_state(tape) for tape in tapes]
+        return [state_vector.measure_state(tape) for tape in tapes]
 
     def _with_shots(self, tapes: Sequence[QuantumScript]) -> list[Any]:
         batch = self._batch(tapes)
@@ -202,16 +199,16 @@ class DynamicDevice(Device):
             results = iter(self._with_shots(rest) if rest else ())
             return [next(results) if any_bits else () for any_bits in measured]
         bits, self.seating = self.sample(batch), batch.seating
-        return [one.sampled_results(own) for one, own in zip(batch.readouts, bits, strict=True)]
+        return [one.sampled_results(own) for one, own in zip(batch.measured, bits, strict=True)]
 
     def without_shots(self, tapes: Sequence[QuantumScript]) -> list[Any]:
         """The tapes' exact results, on the lines that their shots would run on."""
         batch = self._batch(tapes)
-        if not self.simulated or any(readout.postselected for readout in batch.readouts):
+        if not self.simulated or any(tape.postselected for tape in batch.measured):
             what = "postselection" if self.simulated else "hardware"
             raise DynamicCircuitError(f"{what} needs shots: use qml.set_shots")
         arrangement, self.seating = self.rehearse(batch), batch.seating
-        return _exact(batch.readouts, arrangement)
+        return arrangement.exact_results(batch.measured)
 
     def price(self, batch: PreparedBatch) -> Estimate:
         """The batch's ``estimate``."""
@@ -275,25 +272,3 @@ class DynamicDevice(Device):
         calibrations = [(targets.calibration(target, compiler.layout), circuits)]
         seating = Seating(backend.name, compiler.layout, seats, calibrations, backend)
         return Arrangement(programs, compiler, seating, self.decoupling, delay)
-
-
-def _exact(readouts: Sequence[Readout], arrangement: Arrangement) -> list[Any]:
-    """Each tape's result, as the mean over its copies of one pass of a density matrix."""
-    programs, lines = arrangement.programs, arrangement.compiler.lines
-    passes = [OnePass(len(lines[0]), noise) for noise in arrangement.noises]
-    found: list[list[list[np.ndarray]]] = [[] for _ in programs]
-    known: dict[tuple[int, int], list[np.ndarray]] = {}
-    for row, circuit in zip(arrangement.seats, arrangement.circuits(), strict=True):
-        new = [lines[line] for line, index in enumerate(row) if (line, index) not in known]
-        first, parts = 0, iter(split(circuit, new))
-        for line, index in enumerate(row):
-            if (line, index) not in known:
-                bits = map(readouts[index].bits_of, readouts[index].tape.measurements)
-                wanted = [[first + bit for bit in own] for own in bits]
-                known[line, index] = passes[line].distributions(next(parts), wanted)
-            found[index].append(known[line, index])
-            first += programs[index].n_bits
-    return [
-        readout.exact_results([np.mean(alike, 0) for alike in zip(*copies, strict=True)])
-        for readout, copies in zip(readouts, found, strict=True)
-    ]

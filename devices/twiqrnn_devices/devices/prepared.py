@@ -13,7 +13,7 @@ from twiqrnn_devices.devices.planning import Estimate
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.tapes.program import digest, lower
-from twiqrnn_devices.tapes.statistics import Readout
+from twiqrnn_devices.tapes.statistics import MeasuredTape
 
 if TYPE_CHECKING:
     from twiqrnn_devices.devices.base import DynamicDevice
@@ -49,8 +49,8 @@ class PreparedBatch(Sequence[QuantumScript]):
         if not device.wires and all(isinstance(wire, int) for wire in wires):
             wires.sort()
         qubit_of = {wire: index for index, wire in enumerate(wires)}
-        self.readouts = [Readout(tape) for tape in tapes]
-        self.programs = [lower(readout, qubit_of) for readout in self.readouts]
+        self.measured = [MeasuredTape(tape) for tape in tapes]
+        self.programs = [lower(tape, qubit_of) for tape in self.measured]
         self.pinned = None if device.qubits is None else [device.qubits[wire] for wire in wires]
         self.seating: Seating | None = None
 

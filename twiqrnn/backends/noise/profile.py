@@ -21,8 +21,8 @@ from twiqrnn.gating import Schedule
 from twiqrnn.gating.schedule import uncertain
 from twiqrnn.terminal import printable
 from twiqrnn_devices import DynamicDevice
-from twiqrnn_devices.compiling.snapshots import Snapshot
-from twiqrnn_devices.simulating.simulation import LineNoise
+from twiqrnn_devices.compiling.calibration import Calibration
+from twiqrnn_devices.simulating.line_noise import LineNoise
 
 _SETTINGS = {
     *("backend", "calibration", "qubits", "lines"),
@@ -51,7 +51,7 @@ class Noise(Settings):
         (1, 9, 2)
     """
 
-    line: Snapshot
+    line: Calibration
     lines: tuple[tuple[int, ...], ...] = pydantic.Field(min_length=1)
     decoupling: bool = False
     trotter_tolerance: float = pydantic.Field(0.02, ge=1e-6)
@@ -83,10 +83,10 @@ class Noise(Settings):
         programs = [two_steps(step_of(cell.trace(n_features), config.trotter_tolerance), coin)]
         chip, pinned = opened.backend_for(programs), list((opened.qubits or {}).values())
         lines = opened.lines_for(programs, chip, pinned[: programs[0].n_qubits])
-        return cls.on(Snapshot.taken(chip), lines, backend)
+        return cls.on(Calibration.taken(chip), lines, backend)
 
     @classmethod
-    def on(cls, chip: Snapshot, lines: Sequence[Sequence[int]], backend: DynamicBackend) -> Self:
+    def on(cls, chip: Calibration, lines: Sequence[Sequence[int]], backend: DynamicBackend) -> Self:
         """The mean of these lines of a chip, with the settings of a backend."""
         return cls(
             line=chip.mean(lines),
