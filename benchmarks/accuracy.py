@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.timing import print_table
 from twiqrnn.data import EXAMPLES, load_example
 from twiqrnn.forecasting import Fitted, fit
-from twiqrnn.forecasting.scoring import BASELINES
+from twiqrnn.forecasting.reporting import BASELINES
 
 SHOTS = 4000
 

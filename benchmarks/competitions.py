@@ -50,10 +50,10 @@ def smape(predicted, actual):
 def without_circuit(model):
     """The same model with a share of 0 at every lead."""
     changed = {
-        name: tuple(one.model_copy(update={"share": 0}) for one in getattr(model.recipe, name))
+        name: tuple(one.model_copy(update={"share": 0}) for one in getattr(model.params, name))
         for name in ("ahead", "final")
     }
-    return Forecaster(model.network, model.recipe.model_copy(update=changed))
+    return Forecaster(model.network, model.params.model_copy(update=changed))
 
 
 def ours(pasts, future, seeds):
@@ -69,7 +69,7 @@ def ours(pasts, future, seeds):
         frames = fitted.future, without_circuit(fitted.model).forecast(fitted.data)
         errors = [smape(one["prediction"].to_numpy(), future.ravel()) for one in frames]
         held = pd.Series(future.ravel()).between(frames[0]["lower"], frames[0]["upper"]).mean()
-        share = np.mean([blend.share for blend in fitted.model.recipe.final])
+        share = np.mean([blend.share for blend in fitted.model.params.final])
         found.append([*errors, held, share, seconds])
     (error, plain, held, share, seconds), errors = np.median(found, 0), np.array(found)[:, 0]
     spread = f"{error:.2f} ({errors.min():.2f} to {errors.max():.2f})"

@@ -57,7 +57,7 @@ class Run:
     """A forecaster's windows over the test rows."""
 
     def __init__(self, forecaster: Forecaster, device: str, **settings: object) -> None:
-        self.trace = forecaster.traces(forecaster.read(LASER))[0]
+        self.trace = forecaster.passes(forecaster.read(LASER))[0]
         inputs, config = ([self.trace.x], [self.trace.rate]), device_config(device, **settings)
         self.windows = Windows.of(forecaster.network, *inputs, config, spans={0: range(1000, 2000)})
 
@@ -130,7 +130,7 @@ def tuning(seed: int) -> Figures:
     for label, iterations in [("Head refitted", 0), ("SPSA, 10 iterations", 10), ("SPSA, 50", 50)]:
         models[label] = hardware.adapt(moved, LASER, None, "exact", SHOTS, seed, iterations)[0]
     for label, forecaster in models.items():
-        trace = forecaster.traces(forecaster.read(LASER))[0]
+        trace = forecaster.passes(forecaster.read(LASER))[0]
         yield (
             label,
             nmse(trace.prediction()[:, 0], trace.gain * np.sqrt(trace.variance[:, 0] / SHOTS)),

@@ -271,8 +271,8 @@ def test_leads_have_no_dates_in_an_unknown_calendar(fit, tmp_path):
 def test_without_the_circuit_is_the_model_with_no_share(fit):
     fitted = fit(WAVE, linear=True)
     model, scores = fitted.model, fitted.report.scores
-    blend = model.recipe.blend.model_copy(update={"share": 0})
-    model.recipe = model.recipe.model_copy(update={"blend": blend})
+    blend = model.params.blend.model_copy(update={"share": 0})
+    model.params = model.params.model_copy(update={"blend": blend})
     ablated = model.predict(WAVE, "test").report.scores["model"].rmse
     assert scores["no_circuit"].rmse == pytest.approx(ablated)
     assert len({scores[key].rmse for key in ("model", "no_circuit", "ar")}) == 3

@@ -30,8 +30,8 @@ def test_nothing_is_fitted_on_test_rows(quick_fit, logistic):
     values = logistic(200)
     changed = np.concatenate([values[:160], 100 * values[:40]])
     one, other = (quick_fit(series, ahead=2).model for series in (values, changed))
-    assert one.recipe.final != other.recipe.final
-    assert one.recipe.model_copy(update={"final": other.recipe.final}) == other.recipe
+    assert one.params.final != other.params.final
+    assert one.params.model_copy(update={"final": other.params.final}) == other.params
     for end in 160, 199:  # Forecasts from inside the test rows do not use what saw them.
         pd.testing.assert_frame_equal(one.forecast(values[:end]), other.forecast(values[:end]))
     assert not one.forecast(values).equals(other.forecast(values))

@@ -7,21 +7,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from twiqrnn.forecasting import FitConfig
-from twiqrnn.forecasting.calibration import circuit_share, radius
-from twiqrnn.forecasting.history import MARKS
-from twiqrnn.forecasting.past import Past
-from twiqrnn.forecasting.preparation import fit_classical
-from twiqrnn.forecasting.season import find_seasons
-from twiqrnn.forecasting.split import Split
-from twiqrnn.forecasting.tracking import Turbulence
+from twiqrnn.forecasting.blend import Volatility
+from twiqrnn.forecasting.classical.lags import InputHistory
+from twiqrnn.forecasting.fitting.autoregression import fit_horizon
+from twiqrnn.forecasting.fitting.calibration import circuit_share, conformal_radius
+from twiqrnn.forecasting.fitting.holdout import Holdout
+from twiqrnn.forecasting.fitting.preparation import find_seasons, prepare
+from twiqrnn.forecasting.inputs import STEP_INFO
 
 
 def tuned(values, **settings):
-    return fit_classical(Split.of(values, FitConfig(test_fraction=0, **settings))).ar
+    return fit_horizon(prepare(Holdout.of(values, FitConfig(test_fraction=0, **settings))))
 
 
-def at(past, lag, timed=True):
-    return past.lagged([lag], range(past.values.shape[1]), timed)[:, 0]
+def at(history, lag, timed=True):
+    return history.lagged([lag], range(history.values.shape[1]), timed)[:, 0]
 
 
 def seasons_of(values, usual=None):
@@ -30,14 +30,14 @@ def seasons_of(values, usual=None):
 
 def test_a_gap_is_held_while_open_and_bridged_once_closed():
     values = np.array([np.nan, 1, np.nan, np.nan, 7])[:, None]
-    past = Past.empty(1).then(values, np.ones(5))
-    assert at(past, 0)[:, 0].tolist() == [0, 1, 1, 1, 7]
-    assert at(past, 1)[:, 0].tolist() == [0, 1, 1, 1, 5]
+    history = InputHistory.empty(1).extended(values, np.ones(5))
+    assert at(history, 0)[:, 0].tolist() == [0, 1, 1, 1, 7]
+    assert at(history, 1)[:, 0].tolist() == [0, 1, 1, 1, 5]
 
 
 def test_lags_count_time_or_rows():
-    past = Past.empty(1).then(np.array([[0.0], [8.0]]), np.array([1.0, 4.0]))
-    assert (at(past, 1)[-1, 0], at(past, 1, timed=False)[-1, 0]) == (6, 0)
+    history = InputHistory.empty(1).extended(np.array([[0.0], [8.0]]), np.array([1.0, 4.0]))
+    assert (at(history, 1)[-1, 0], at(history, 1, timed=False)[-1, 0]) == (6, 0)
 
 
 @given(st.integers(0, 2**30), st.integers(1, 39), st.integers(0, 9), st.booleans())
@@ -45,9 +45,11 @@ def test_the_tail_keeps_all_that_lags_read(seed, cut, lag, timed):
     rng = np.random.default_rng(seed)
     values = np.where(rng.random((40, 2)) < 0.5, np.nan, rng.normal(size=(40, 2)))
     intervals = rng.exponential(size=40) + 0.01
-    first = Past.empty(2).then(values[:cut], intervals[:cut]).tail(lag)
-    whole = at(Past.empty(2).then(values, intervals), lag, timed)
-    assert np.array_equal(at(first.then(values[cut:], intervals[cut:]), lag, timed), whole[cut:])
+    first = InputHistory.empty(2).extended(values[:cut], intervals[:cut]).tail(lag)
+    whole = at(InputHistory.empty(2).extended(values, intervals), lag, timed)
+    assert np.array_equal(
+        at(first.extended(values[cut:], intervals[cut:]), lag, timed), whole[cut:]
+    )
     assert np.array_equal(at(first, lag, timed), whole[cut - 1 : cut])
 
 
@@ -61,7 +63,7 @@ def test_the_autoregression_of_a_random_walk_is_persistence():
     walk = np.cumsum(np.random.default_rng(1).normal(size=600))
     ar = tuned(walk)
     assert (
-        np.abs(ar.linear(ar.task.past) - (walk - walk.mean()) / walk.std()).mean()
+        np.abs(ar.linear(ar.batch.history) - (walk - walk.mean()) / walk.std()).mean()
         < 0.1 / walk.std()
     )
 
@@ -87,8 +89,8 @@ def test_seasons_are_found_under_noise_and_within_each_other():
 def test_no_training_target_lies_after_a_validation_step(horizon):
     values = np.random.default_rng(3).normal(size=(100, 2))
     columns = {"a": values[:, 0], "b": values[:, 1]}
-    task = tuned(columns, data={"inputs": "a", "target": "b"}).task
-    training, validation = task.target(horizon).split(0.2)
+    target = tuned(columns, data={"inputs": "a", "target": "b"}, horizon=horizon).target
+    training, validation = target.training, target.validation
     assert training[0].nonzero()[0].max() + horizon == validation[0].argmax() - 1
 
 
@@ -105,13 +107,13 @@ def test_the_share_follows_the_evidence():
 @pytest.mark.parametrize("draw", ["normal", "laplace", "standard_cauchy"])
 def test_the_radius_holds_a_new_error(count, draw):
     errors = getattr(np.random.default_rng(5), draw)(size=(300, count + 20))
-    held = np.mean([np.abs(row[count:]) <= radius(row[:count], 0.9) for row in errors])
+    held = np.mean([np.abs(row[count:]) <= conformal_radius(row[:count], 0.9) for row in errors])
     assert 0.89 < held < (0.93 if count > 1000 else 0.99)
 
 
 @pytest.mark.parametrize(("lead", "known_at"), [(0, 11), (1, 11), (3, 13)])
 def test_an_error_widens_intervals_only_once_it_is_known(lead, known_at):
-    predicted, marks = np.ones(20), np.zeros(20, MARKS)
-    predicted[10], marks["spread"], marks["settled"], marks["clock"] = 5, 1, True, range(20)
-    factors, _ = Turbulence.start(lead, 1.0).then(predicted, marks)
+    predicted, info = np.ones(20), np.zeros(20, STEP_INFO)
+    predicted[10], info["spread"], info["settled"], info["clock"] = 5, 1, True, range(20)
+    factors, _ = Volatility.start(lead, 1.0).advance(predicted, info)
     assert np.flatnonzero(factors[:, 0] > 1 + 1e-9)[0] == known_at

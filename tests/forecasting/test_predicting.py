@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from twiqrnn import QRNN, InputError
 from twiqrnn.data import load_example
-from twiqrnn.forecasting import cursor, load
+from twiqrnn.forecasting import load, stepping
 
 OUTPUTS = ["prediction", "lower", "upper"]
 
@@ -39,7 +39,7 @@ def test_a_stream_gives_the_numbers_of_one_call(rough_fit, rough, cuts):
 
 
 def test_a_long_series_is_read_in_stretches_with_the_same_result(rough_fit, rough, monkeypatch):
-    monkeypatch.setattr(cursor, "CHUNK", 50)
+    monkeypatch.setattr(stepping, "CHUNK", 50)
     frame = rough_fit.model.predict(rough).frame
     np.testing.assert_allclose(frame[OUTPUTS], rough_fit.frame[OUTPUTS], atol=1e-9)
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twiqrnn.forecasting.smoothing import Smoothers, Smoothing
-from twiqrnn.forecasting.smoothing_kernels import running_mean
+from twiqrnn.forecasting.classical.smoothing import Smoothers, Smoothing
+from twiqrnn.forecasting.classical.smoothing_kernels import running_mean
 
 T = np.arange(300)
 PATTERN = np.array([3.0, -1, 0, 7, -4, -5, 0])
@@ -16,7 +16,7 @@ PATTERN = np.array([3.0, -1, 0, 7, -4, -5, 0])
 def smoothed(values, intervals=None, state=None, **settings):
     state = state or Smoothers.start(Smoothing(**settings))
     intervals = np.ones(len(values)) if intervals is None else intervals
-    return state.then(values, intervals, (1, 5, 30), np.ones(len(values), bool))
+    return state.advance(values, intervals, (1, 5, 30), np.ones(len(values), bool))
 
 
 @pytest.mark.parametrize("lead", [1, 5, 30])

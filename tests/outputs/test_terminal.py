@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from twiqrnn import InputError
-from twiqrnn.forecasting.report import Report
+from twiqrnn.forecasting.results import Report
 from twiqrnn.progress import progress_bar
 from twiqrnn.terminal import printable
 

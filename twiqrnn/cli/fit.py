@@ -55,7 +55,7 @@ def fit(
 ) -> None:
     """Fit a forecaster, and score it on the last rows beside three simple methods."""
     from twiqrnn.config import load_config
-    from twiqrnn.forecasting.config import FitConfig
+    from twiqrnn.forecasting.settings import FitConfig
 
     flags = {"data.inputs": column, "data.target": target, "data.time": time, "horizon": horizon}
     settings = flag_overrides(

@@ -64,7 +64,7 @@ def predict(
     With a model from `classify`, label each case of the file.
     """
     from twiqrnn.circuits.config import device_config
-    from twiqrnn.forecasting.config import parse_shots
+    from twiqrnn.forecasting.settings import parse_shots
     from twiqrnn_devices import JobsPending
 
     count = None if shots is None else parse_shots(shots) or "exact"

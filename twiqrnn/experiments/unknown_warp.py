@@ -67,7 +67,7 @@ def _qrnn(series: list[pd.DataFrame], settings: dict[str, Any], seed: int) -> li
     task = {"data": {"inputs": ["x"], "target": "y"}, "horizon": 0, "seed": seed}
     task["test_fraction"] = (series[0]["sample"] >= TRAINING_SAMPLES).mean()
     model = fit(series[0][["x", "y"]], settings | task, progress=False).model
-    traces = [model.traces(model.read(one[["x"]]))[0] for one in series]
+    traces = [model.passes(model.read(one[["x"]]))[0] for one in series]
     return [pd.DataFrame({"prediction": t.prediction()[:, 0], "rate": t.rate}) for t in traces]
 
 

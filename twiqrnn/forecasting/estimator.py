@@ -16,11 +16,11 @@ from twiqrnn.config import set_key
 from twiqrnn.data import Layout, read_table
 from twiqrnn.data.layout import NONE
 from twiqrnn.errors import InputError, validated
-from twiqrnn.forecasting.fitted import fit
-from twiqrnn.forecasting.forecaster import Forecaster, is_array, load, named
-from twiqrnn.forecasting.report import Prediction
-from twiqrnn.forecasting.split import truth, value_columns
-from twiqrnn.forecasting.stream import Stream
+from twiqrnn.forecasting.fitting import fit
+from twiqrnn.forecasting.forecaster import Forecaster, Stream, load
+from twiqrnn.forecasting.reporting import truth
+from twiqrnn.forecasting.results import Prediction
+from twiqrnn.forecasting.sources import is_array, named, value_columns
 
 Sizes = int | Sequence[int] | None
 _KEYS = {"columns": "data.inputs", "target": "data.target", "time": "data.time"}
@@ -152,7 +152,7 @@ class QRNNForecaster(sklearn.base.RegressorMixin, sklearn.base.BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The number of input columns."""
-        return len(self.model_.recipe.layout.inputs)
+        return len(self.model_.params.layout.inputs)
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
         """``(rows,)``: the target ``horizon`` after each row, from the rows of ``X`` up to it.
@@ -184,7 +184,7 @@ class QRNNForecaster(sklearn.base.RegressorMixin, sklearn.base.BaseEstimator):
             values = pd.Series(_target_values(y, data.n_rows)).groupby(data.steps).mean()
             parts = np.split(values.to_numpy(), np.cumsum([len(one) for one in series])[:-1])
             series = [replace(one, target=part) for one, part in zip(series, parts, strict=True)]
-        actual = data.to_rows([truth(one, *model.recipe.calendar(data)) for one in series])
+        actual = data.to_rows([truth(one, *model.params.calendar(data)) for one in series])
         if (known := ~np.isnan(actual)).sum() < 2:
             raise InputError("scoring needs two rows whose true value at the horizon is known")
         weight = None if sample_weight is None else np.asarray(sample_weight)[known]
@@ -201,8 +201,8 @@ class QRNNForecaster(sklearn.base.RegressorMixin, sklearn.base.BaseEstimator):
         model = load(path)
         if not isinstance(model, Forecaster):
             raise InputError(f"{path} was saved by QRNN.save: read it with QRNN.load")
-        recipe = model.recipe
-        horizon = recipe.horizon if isinstance(recipe.horizon, int) else str(recipe.horizon)
-        estimator = cls(horizon=horizon, shots=recipe.shots or "exact", interval=recipe.interval)
+        params = model.params
+        horizon = params.horizon if isinstance(params.horizon, int) else str(params.horizon)
+        estimator = cls(horizon=horizon, shots=params.shots or "exact", interval=params.interval)
         estimator.model_ = model
         return estimator

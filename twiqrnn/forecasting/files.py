@@ -10,11 +10,10 @@ from twiqrnn.config import Settings, load_config
 from twiqrnn.data import Dataset, Layout
 from twiqrnn.data.writing import check_table_output, save_table
 from twiqrnn.errors import InputError
-from twiqrnn.forecasting.config import FitConfig
-from twiqrnn.forecasting.fitted import FILES, OUTPUT, fit
 from twiqrnn.forecasting.forecaster import Forecaster, ForecastWarning, load, model_file
 from twiqrnn.forecasting.predictor import Predictor
-from twiqrnn.forecasting.report import Report
+from twiqrnn.forecasting.results import Report
+from twiqrnn.forecasting.settings import FitConfig
 
 
 class Reading(Settings):
@@ -25,6 +24,8 @@ class Reading(Settings):
 
 def fit_file(data: Path, out: Path, config: FitConfig) -> None:
     """Fit, write the model with its scores and its plot in the folder ``out``, and report."""
+    from twiqrnn.forecasting.fitting import FILES, OUTPUT, fit  # ``predict`` needs none of it.
+
     OUTPUT.check(out, data)
     fitted = fit(data, config)
     fitted.write(out)

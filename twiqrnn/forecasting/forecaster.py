@@ -1,4 +1,8 @@
-"""A fitted forecaster, and the model file that holds it."""
+"""The models that ``load`` gives, and the stream that keeps a model's place in its series.
+
+``Forecaster`` and ``NetworkPredictor`` get ``predict`` from ``Predictor``, which calls their
+``read``, ``passes`` and ``describe`` in that order.
+"""
 
 import copy
 import os
@@ -11,59 +15,55 @@ import numpy as np
 import pandas as pd
 
 from twiqrnn.chip.windows import is_ideal
-from twiqrnn.data import Dataset, Duration, Layout, Series, read_series
+from twiqrnn.data import Dataset, Series, typical_step
 from twiqrnn.data.layout import NONE
-from twiqrnn.errors import InputError, validated
-from twiqrnn.forecasting.bare import BareNetwork
-from twiqrnn.forecasting.blend import SLIGHT
-from twiqrnn.forecasting.cautions import cautions
-from twiqrnn.forecasting.cursor import Cursor, ForecastTrace
-from twiqrnn.forecasting.leads import lead_scores
-from twiqrnn.forecasting.predictor import Outputs, Predictor
-from twiqrnn.forecasting.recipe import Recipe
-from twiqrnn.forecasting.report import LeadScore, Prediction, Report
-from twiqrnn.forecasting.scoring import forecast_table, references, score
-from twiqrnn.forecasting.split import as_read, own_input
-from twiqrnn.forecasting.stream import Stream
+from twiqrnn.data.tables import INDEX
+from twiqrnn.errors import InputError, checked_count, validated
+from twiqrnn.forecasting.params import ForecastParams
+from twiqrnn.forecasting.predictor import Outputs, Predictor, with_keys
+from twiqrnn.forecasting.reporting import (
+    PACES,
+    cautions,
+    forecast_table,
+    lead_scores,
+    model_facts,
+    references,
+    score,
+)
+from twiqrnn.forecasting.results import LeadScore, Prediction, Report
+from twiqrnn.forecasting.sources import read_as_fitted, read_unscaled
+from twiqrnn.forecasting.stepping import (
+    ExactPass,
+    ForecastPass,
+    SeriesState,
+    simulable,
+    unscaled_pass,
+)
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.storage import read_document, write_document
+
+_MOSTLY = 0.9  # The share of rows at another pace above which a forecast is refused.
 
 
 class ForecastWarning(UserWarning):
     """The rows that a forecast starts from are unlike those that the model was fitted on."""
 
 
-def is_array(source: Any) -> bool:
-    """Whether data comes with no names for its columns."""
-    return not isinstance(source, str | os.PathLike | pd.DataFrame | pd.Series | dict | Dataset)
-
-
-def named(source: Any, names: tuple[str, ...]) -> pd.DataFrame:
-    """An array ``(rows,)`` or ``(rows, columns)`` as a table with these columns."""
-    values = np.asarray(source)
-    if values.shape[1:] != (len(names),) and (values.ndim > 1 or len(names) > 1):
-        raise InputError(
-            f"an array must have shape (rows, {len(names)}), a column for each of "
-            f"{', '.join(names)}; got {values.shape}"
-        )
-    return pd.DataFrame(values.reshape(-1, len(names)), columns=names)
-
-
-class Forecaster(Predictor[ForecastTrace]):
+class Forecaster(Predictor[ForecastPass]):
     """A network with its recipe. ``fit`` makes one, and ``load`` reads one.
 
     Attributes:
         network: The ``QRNN``, which works in standard units.
-        recipe: The scaling, encoding, linear parts and intervals.
+        params: The scaling, encoding, linear parts and intervals.
     """
 
-    def __init__(self, network: QRNN, recipe: Recipe) -> None:
-        self.network, self.recipe = network, recipe
+    def __init__(self, network: QRNN, params: ForecastParams) -> None:
+        self.network, self.params = network, params
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as versioned JSON, which holds everything needed to predict."""
-        recipe = self.recipe.model_dump(mode="json")
-        write_document(path, "model", {"qrnn": self.network.to_dict(), "forecast": recipe})
+        params = self.params.model_dump(mode="json")
+        write_document(path, "model", {"qrnn": self.network.to_dict(), "forecast": params})
 
     def read(self, source: Any, sparse: bool = False, **layout: Any) -> Dataset:
         """Read the fitted columns. An array holds the inputs, in rows a typical step apart.
@@ -73,36 +73,20 @@ class Forecaster(Predictor[ForecastTrace]):
             sparse: Whether an input may be empty in every row.
             **layout: Settings of the ``Layout`` to change, for a file unlike the fitted one.
         """
-        if isinstance(source, Dataset):
-            return as_read(source, validated(Layout, layout, "data"))
-        fitted = self.recipe.layout
-        if isinstance(source, pd.Series) and len(fitted.inputs) == 1:
-            source = source.rename(fitted.inputs[0])
-        if is_array(source):
-            source, layout = named(source, fitted.inputs), {"time": NONE, "series": NONE} | layout
-        if "inputs" in layout and fitted.target in fitted.inputs:
-            renamed = validated(Layout, layout, "data").inputs
-            layout = {
-                "target": dict(zip(fitted.inputs, renamed, strict=False)).get(fitted.target)
-            } | layout
-        asked = fitted.overridden(validated(Layout, layout, "data"))
-        if len(asked.inputs) != len(fitted.inputs):
-            raise InputError(
-                f"the model reads {len(fitted.inputs)} input columns, got {len(asked.inputs)}"
-            )
-        return read_series(source, asked, need_target=False, need_inputs=not sparse)
+        return read_as_fitted(source, self.params.layout, layout, sparse=sparse)
 
-    def start(self, series: Series, step: Duration | None) -> Cursor:
-        """The cursor before the first row of a series, whose rows are typically ``step`` apart."""
-        layout, unscaled = self.recipe.layout, self.recipe.scaling.of(series.name) is None
+    def start(self, series: Series, data: Dataset) -> SeriesState:
+        """The state before the first row of one of the data's series."""
+        layout, unscaled = self.params.layout, self.params.scaling.of(series.name) is None
         if unscaled and layout.target not in layout.inputs and np.isnan(series.target).all():
             raise InputError(
                 f"the series {series.name!r} was not fitted, and those that were differ in size: "
                 f"give some of its own values of {layout.target!r}, which tell its size"
             )
-        return Cursor.start(self.network, self.recipe, step, series.name)
+        step = None if data.layout.time == NONE else self.params.step
+        return SeriesState.start(self.network, self.params, step, series.name)
 
-    def stream(self) -> Stream:
+    def stream(self) -> "Stream":
         """Start reading rows as they arrive."""
         return Stream(self)
 
@@ -115,27 +99,27 @@ class Forecaster(Predictor[ForecastTrace]):
         outputs = Outputs.exact(data, stream.read(data))
         frame = stream.forecast(steps)
         last = data.to_rows([np.arange(len(one)) == len(one) - 1 for one in data.series])
-        for note in cautions(self.recipe, replace(outputs, chosen=last)):
+        for note in cautions(self.params, replace(outputs, chosen=last)):
             warnings.warn(note, ForecastWarning, stacklevel=2)
-        frame.attrs["notes"] = [*data.notes, *cautions(self.recipe, outputs)]
+        frame.attrs["notes"] = [*data.notes, *cautions(self.params, outputs)]
         return frame
 
     def network_on(self, device: Any) -> QRNN:
         """A head that was adapted to a chip makes up for errors that an ideal device lacks."""
-        if self.recipe.blend.head is None or not is_ideal(device):
+        if self.params.blend.head is None or not is_ideal(device):
             return self.network
         network = copy.deepcopy(self.network)
-        network.set_head(np.array(self.recipe.blend.head))
+        network.set_head(np.array(self.params.blend.head))
         return network
 
-    def traces(self, data: Dataset) -> list[ForecastTrace]:
+    def passes(self, data: Dataset) -> list[ForecastPass]:
         return self.stream().read(data)
 
     def unseen(self, data: Dataset) -> np.ndarray | None:
         """The rows after the fitted ones, or ``None`` if the data's times cannot tell."""
-        if not self.recipe.shares_times(data.layout.time != NONE):
+        if not self.params.shares_times(data.layout.time != NONE):
             return None
-        return data.to_rows([self.recipe.held_out(one) for one in data.series])
+        return data.to_rows([self.params.held_out(one) for one in data.series])
 
     def held_out(self, data: Dataset) -> np.ndarray:
         rows = self.unseen(data)
@@ -143,13 +127,13 @@ class Forecaster(Predictor[ForecastTrace]):
             raise InputError("there are no test rows: no row comes after those that were fitted")
         return rows
 
-    def describe(self, outputs: Outputs[ForecastTrace]) -> Prediction:
-        frame, known = forecast_table(self.recipe, outputs), references(self.recipe, outputs)
-        report = score(self.recipe, outputs, frame.assign(**known), outputs.chosen)
+    def describe(self, outputs: Outputs[ForecastPass]) -> Prediction:
+        frame, known = forecast_table(self.params, outputs), references(self.params, outputs)
+        report = score(self.params, outputs, frame.assign(**known), outputs.chosen)
         facts = (
             self.facts() | ({"Device": outputs.device} if outputs.device else {}) | outputs.facts
         )
-        notes = [*outputs.data.notes, *cautions(self.recipe, outputs), *report.notes]
+        notes = [*outputs.data.notes, *cautions(self.params, outputs), *report.notes]
         unseen = self.unseen(outputs.data)
         if report.rows and unseen is not None and (seen := (outputs.chosen & ~unseen).sum()):
             notes.append(
@@ -161,57 +145,149 @@ class Forecaster(Predictor[ForecastTrace]):
         return Prediction(frame, replace(report, facts=facts | report.facts, notes=notes))
 
     def leads(self, data: Dataset, chosen: np.ndarray) -> list[LeadScore]:
-        return lead_scores(self, data, chosen)
+        step = self.params.calendar(data)[1]
+        origins = [
+            (self.start(one, data), one, np.flatnonzero(wanted))
+            for one, wanted in zip(data.series, self.wanted(data, chosen), strict=True)
+            if wanted.any()
+        ]
+        return lead_scores(origins, step) if origins and self.params.steps_ahead else []
 
     def facts(self) -> dict[str, str]:
         """The task and the model, in words."""
-        recipe, layout, blend = self.recipe, self.recipe.layout, self.recipe.blend
-        rows = f"{recipe.horizon} row{'s' * (recipe.horizon != 1)}"
-        ahead = f"{rows if isinstance(recipe.horizon, int) else recipe.horizon} ahead"
-        task = f"{layout.target}, {ahead if recipe.lead else 'in the same row'}"
-        if layout.inputs != (layout.target,):
-            task += f", from {', '.join(layout.inputs)}"
-        read = ", ".join(layout.inputs[k] for k in recipe.encoding.columns)
-        circuit = f"{self.network.cell} on the {recipe.encoding.view} of {read}"
-        circuit += (
-            f", trained for {f'{recipe.shots:,} shots' if recipe.shots else 'exact probabilities'}"
-        )
-        task += ", through its logarithm" * bool(recipe.scaling.knee)
-        facts = {"Forecast": task, "Circuit": circuit}
-        linear = [part for part in (blend.ar, blend.path) if part is not None]
-        weighed = (np.concatenate([part.weights for part in linear]) != 0).max(0)
-        weighed[list(recipe.encoding.columns)] = True
-        if recipe.smoothing is not None and (own := own_input(layout)) is not None:
-            weighed[own] = True
-        if not weighed.all():
-            unused = ", ".join(np.array(layout.inputs)[~weighed])
-            facts["Not used"] = f"{unused}: no help on the validation rows"
-        if self.network.noise is not None:
-            facts["Noise"] = f"trained through {self.network.noise}, which `exact` includes"
-        if recipe.scaling.never_negative:
-            facts["Floor"] = "no forecast goes below zero (setting never_negative)"
-        if recipe.adapted is not None:
-            facts["Adapted"] = f"to {recipe.adapted}"
-        if self.network.gate is not None:
-            timed = "acts only where the timestamps are uneven"
-            role = timed if recipe.encoding.timed else "skips held values"
-            facts["Gate"] = f"{self.network.gate}, which {role}"
-        facts["Linear path"] = "none" if blend.path is None else blend.path.name
-        if blend.share < 1:
-            classical = blend.ar.name + " mixed with exponential smoothing" * bool(blend.odds)
-            slight = ": validation shows little or no gain from the circuit" * (
-                blend.share < SLIGHT
-            )
-            facts["Share"] = (
-                f"{blend.share:.0%} this model, {1 - blend.share:.0%} {classical}{slight}"
-            )
-        return facts
+        return model_facts(self.network, self.params)
 
     def __repr__(self) -> str:
         return repr(Report(self.facts()))
 
     def _repr_html_(self) -> str:
         return Report(self.facts())._repr_html_()
+
+
+class Stream:
+    """A model with its place in each series. It keeps no more than the longest lag needs.
+
+    Rows given over several calls get the same numbers as in one. It runs on the exact engine.
+    """
+
+    def __init__(self, model: Forecaster) -> None:
+        self._model, self._layout = model, model.params.layout
+        self._states: dict[str | None, SeriesState] = {}
+        self._steps: dict[str | None, int] = {}
+        self._rows = 0
+        self._paces = np.zeros(3, int)  # Intervals that were short, as fitted, and long.
+
+    def read(self, data: Dataset) -> list[ForecastPass]:
+        """Move past these rows and return their passes. After an error, nothing has moved."""
+        model = self._model
+        untimed = data.layout.time == NONE
+        if self._states and untimed != (self._layout.time == NONE):
+            raise InputError("a stream's rows must all have times, or all have none")
+        moved = []
+        for one in data.series:
+            state = self._states.get(one.name) or model.start(one, data)
+            if untimed:  # Rows are counted on from call to call.
+                one = replace(one, time=one.time + self._steps.get(one.name, 0))
+            moved.append(state.read(one))
+        for one, (exact, state) in zip(data.series, moved, strict=True):
+            self._states[one.name] = state
+            self._paces += np.bincount(np.digitize(exact.intervals, PACES), minlength=3)
+            self._steps[one.name] = self._steps.get(one.name, 0) + len(one)
+        self._layout, self._rows = data.layout, self._rows + data.n_rows
+        return [exact for exact, _ in moved]
+
+    def update(self, rows: Any) -> pd.DataFrame:
+        """Read the rows that come next, and return their predictions, as ``predict`` does."""
+        data, first = self._model.read(rows, sparse=True), self._rows
+        if self._states and {data.layout.time, self._layout.time} == {INDEX, NONE}:
+            # Some rows came with a pandas index and some with none, so all are counted instead.
+            data = self._model.read(rows, sparse=True, time=NONE)
+            self._states = {name: replace(one, step=None) for name, one in self._states.items()}
+            self._layout = data.layout
+        frame = forecast_table(self._model.params, Outputs.exact(data, self.read(data)))
+        frame.index += first
+        return frame.assign(row=frame.index) if data.keys.empty else frame
+
+    def forecast(self, steps: int | None = None) -> pd.DataFrame:
+        """The next ``steps`` values of each series, by default as many as were fitted.
+
+        Returns:
+            The series, the future time (or row), ``lead`` in typical steps, ``prediction``,
+            ``lower`` and ``upper``.
+        """
+        short, _, long = self._paces
+        if max(short, long) > max(_MOSTLY * (self._paces.sum() - len(self._states)), 1):
+            raise InputError(
+                f"these rows are much {'closer' if short > long else 'further apart'} than the "
+                f"{self._model.params.step} between those that were fitted, so no interval would "
+                "hold: give rows at that pace, or fit a model to these"
+            )
+        return self.unchecked_forecast(steps)
+
+    def unchecked_forecast(self, steps: int | None) -> pd.DataFrame:
+        """``forecast`` for rows that are known to be of the fitted kind."""
+        layout, fitted = self._layout, self._model.params.steps_ahead
+        steps = fitted if steps is None else checked_count("steps", steps, 10**6)
+        if not 0 < steps <= fitted:
+            raise InputError(
+                f"this model was fitted to forecast {fitted} steps ahead: for {max(steps, 1)}, fit "
+                f"it with `--set ahead={max(steps, 1)}`"
+            )
+        if not self._states:
+            raise InputError("a stream has nothing to forecast from until it has read a row")
+        parts, leads = [], np.arange(1, steps + 1)
+        for name, state in self._states.items():
+            keys = pd.DataFrame({} if name is None else {layout.series: [name] * steps})
+            if state.step is None or state.last is None:
+                keys["row"] = self._steps[name] - 1 + leads
+            else:
+                keys[layout.time] = state.last.future(steps, state.step)
+            parts.append(with_keys(keys, {"lead": leads, **state.ahead(steps)}))
+        return pd.concat(parts, ignore_index=True)
+
+
+class NetworkPredictor(Predictor[ExactPass]):
+    """A ``QRNN`` that was trained in a user's own loop, and saved by ``QRNN.save``.
+
+    Its inputs are the data's own values, which must lie in [-1, 1].
+    If it has a gate, that is told the time since the row before, in the data's typical steps.
+    """
+
+    def __init__(self, network: QRNN) -> None:
+        self.network = network
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self.network.save(path)
+
+    def read(self, source: Any, **layout: Any) -> Dataset:
+        return read_unscaled(source, self.network.cell.n_features, layout)
+
+    def passes(self, data: Dataset) -> list[ExactPass]:
+        timed = self.network.gate is not None and max(map(len, data.series)) > 1
+        step = typical_step(data.series) if timed else None
+        return [
+            unscaled_pass(
+                self.network, one.inputs, one.intervals(step) if step else np.ones(len(one))
+            )
+            for one in data.series
+        ]
+
+    def held_out(self, data: Dataset) -> np.ndarray:
+        raise InputError("a model saved by QRNN.save has no test rows: give a range, as in 100:200")
+
+    def describe(self, outputs: Outputs[ExactPass]) -> Prediction:
+        both = {"prediction": outputs.predictions, "stderr": outputs.errors}
+        values = {name: outputs.column(parts) for name, parts in both.items()}
+        n = self.network.head.shape[1]
+        columns = {
+            name + f"_{k}" * (n > 1): values[name][:, k] for k in range(n) for name in values
+        }
+        facts = {"Model": f"{self.network.cell}, saved by QRNN.save: its outputs are not scaled"}
+        if outputs.device is not None:
+            facts |= {"Device": outputs.device} | outputs.facts
+            if simulable(self.network):
+                facts["From exact"] = f"{outputs.distance:.4g} (root mean square)"
+        return Prediction(outputs.frame(columns), Report(facts, notes=outputs.data.notes))
 
 
 def model_file(path: str | os.PathLike[str]) -> Path:
@@ -222,7 +298,7 @@ def model_file(path: str | os.PathLike[str]) -> Path:
     return file
 
 
-def load(path: str | os.PathLike[str]) -> Forecaster | BareNetwork:
+def load(path: str | os.PathLike[str]) -> Forecaster | NetworkPredictor:
     """Read a model from ``fit``, ``QRNNForecaster.save`` or ``QRNN.save``. No code is run."""
     document = read_document(file := model_file(path), "model")
     if "qrnn" not in document:
@@ -231,10 +307,10 @@ def load(path: str | os.PathLike[str]) -> Forecaster | BareNetwork:
     if unknown := set(document) - {"qrnn", "forecast"}:
         raise InputError(f"{file} is damaged: unknown key {min(unknown)!r}")
     if "forecast" not in document:
-        return BareNetwork(network)
-    recipe = validated(Recipe, document["forecast"], f"{file} is damaged")
-    heads = [blend.head for blend in recipe.blends if blend.head is not None]
+        return NetworkPredictor(network)
+    params = validated(ForecastParams, document["forecast"], f"{file} is damaged")
+    heads = [blend.head for blend in params.blends if blend.head is not None]
     shapes = {tuple(network.head.shape), *((len(head), 1) for head in heads)}
     if shapes != {(len(network.head), 1)}:
         raise InputError(f"{file} is damaged: its heads need one weight for each outcome")
-    return Forecaster(network, recipe)
+    return Forecaster(network, params)

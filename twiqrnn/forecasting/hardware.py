@@ -21,11 +21,11 @@ from twiqrnn.data.rows import Rows
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.blend import Blend
 from twiqrnn.forecasting.forecaster import Forecaster
+from twiqrnn.forecasting.params import ForecastParams
 from twiqrnn.forecasting.predictor import Outputs, Predictor, device_name
-from twiqrnn.forecasting.recipe import Recipe
-from twiqrnn.forecasting.report import Report
-from twiqrnn.forecasting.split import truth
-from twiqrnn.forecasting.trace import Trace, run_stretch
+from twiqrnn.forecasting.reporting import truth
+from twiqrnn.forecasting.results import Report
+from twiqrnn.forecasting.stepping import ExactPass, run_stretch
 from twiqrnn.models.qrnn import QRNN
 
 ADAPTING_ROWS = 500
@@ -90,15 +90,15 @@ def outlook(
     if stderr is not None and not 0 < stderr < math.inf:
         raise InputError(f"stderr must be a positive number, got {stderr}")
     data, config = predictor.read(source), device_config(device, shots=shots)
-    traces, chosen = predictor.traces(data), predictor.chosen(data, rows)
-    windows = predictor.windows(data, traces, chosen, config, None)
+    passes, chosen = predictor.passes(data), predictor.chosen(data, rows)
+    windows = predictor.windows(data, passes, chosen, config, None)
     with predictor.command("predict", source, rows):
         quote, count = price(windows, seed), config.shots_or(None) or 0
     try:
         measured = expectation(windows, quote)
     except InputError as error:
         return Outlook(quote, quote.rows() | {"Expected error": f"not known: {error}"})
-    outputs = Outputs.measured(data, traces, chosen, windows, measured, quote.cost.backend)
+    outputs = Outputs.measured(data, passes, chosen, windows, measured, quote.cost.backend)
     bar = outputs.error_bar
     text, nmse = _expected_error(predictor, outputs, bar)
     facts = quote.rows() | {"Windows": outputs.facts["Windows"], "Expected error": text}
@@ -110,7 +110,7 @@ def outlook(
     if needed > MAX_SHOTS:
         facts["Error bar"] += f", and the limit is {MAX_SHOTS:,}"
     else:
-        again = predictor.windows(data, traces, chosen, device_config(config, shots=needed), None)
+        again = predictor.windows(data, passes, chosen, device_config(config, shots=needed), None)
         try:
             facts["Error bar"] += f" and {price(again, seed).cost.qpu_seconds:,.1f} QPU seconds"
         except InputError as refusal:
@@ -126,17 +126,17 @@ def _usual_rows(predictor: Predictor, data: Dataset) -> np.ndarray:
     return allowed & np.isin(data.steps, steps)
 
 
-def _adapted_recipe(
-    model: Forecaster, network: QRNN, traces: Sequence[Trace], device: Any
-) -> Recipe:
-    """The recipe for a network that was adapted to ``device``, with the exact forecasts kept.
+def _adapted_params(
+    model: Forecaster, network: QRNN, passes: Sequence[ExactPass], device: Any
+) -> ForecastParams:
+    """The parameters for a network that was adapted to ``device``, with the exact forecasts kept.
 
     Where the angles were tuned, each head is carried over to the new ones by least squares.
     """
-    recipe, old = model.recipe, model.network
+    params, old = model.params, model.network
     carry = np.eye(len(old.head))
     if not torch.equal(old.theta, network.theta):
-        x = max((trace.x for trace in traces), key=len)[-_CARRIED_ROWS:]
+        x = max((exact.x for exact in passes), key=len)[-_CARRIED_ROWS:]
         new, before = (run_stretch(one, x, np.ones(len(x)), None)[1] for one in (network, old))
         carry = np.linalg.lstsq(new, before)[0]
 
@@ -144,15 +144,15 @@ def _adapted_recipe(
         head = carry @ (to_numpy(old.head)[:, 0] if blend.head is None else blend.head)
         return blend.model_copy(update={"head": tuple(head.tolist())})
 
-    changes = {name: tuple(map(carried, getattr(recipe, name))) for name in ("ahead", "final")}
+    changes = {name: tuple(map(carried, getattr(params, name))) for name in ("ahead", "final")}
     # A head that was refitted on an ideal device is right for the exact engine too.
     blend = (
-        recipe.blend.model_copy(update={"head": None})
+        params.blend.model_copy(update={"head": None})
         if is_ideal(device)
-        else carried(recipe.blend)
+        else carried(params.blend)
     )
     name = (device_name(device, None) or "the exact engine").rsplit(", ", 1)[0]
-    return recipe.model_copy(update=changes | {"blend": blend, "adapted": name})
+    return params.model_copy(update=changes | {"blend": blend, "adapted": name})
 
 
 def adapt(
@@ -174,17 +174,17 @@ def adapt(
         iterations: Of SPSA on the angles; see ``twiqrnn.chip.adaptation.adapt``.
     """
     data = predictor.read(source)
-    traces = predictor.traces(data)
+    passes = predictor.passes(data)
     chosen = _usual_rows(predictor, data) if rows is None else predictor.chosen(data, rows)
-    wanted, known = predictor.wanted(data, chosen), [trace.prediction() for trace in traces]
+    wanted, known = predictor.wanted(data, chosen), [exact.prediction() for exact in passes]
     if isinstance(predictor, Forecaster):
-        known = [truth(one, *predictor.recipe.calendar(data))[:, None] for one in data.series]
-    if not any(trace.gain[own].any() for trace, own in zip(traces, wanted, strict=True)):
+        known = [truth(one, *predictor.params.calendar(data))[:, None] for one in data.series]
+    if not any(exact.gain[own].any() for exact, own in zip(passes, wanted, strict=True)):
         raise InputError("the circuit has no share in the forecast of these rows: nothing to adapt")
-    targets = [trace.output_for(y) for trace, y in zip(traces, known, strict=True)]
-    weights = [own * trace.slope() ** 2 for own, trace in zip(wanted, traces, strict=True)]
+    targets = [exact.output_for(y) for exact, y in zip(passes, known, strict=True)]
+    weights = [own * exact.slope() ** 2 for own, exact in zip(wanted, passes, strict=True)]
     with predictor.command("adapt", source, rows):
-        windows = predictor.windows(data, traces, chosen, device, shots)
+        windows = predictor.windows(data, passes, chosen, device, shots)
         found = adapt_network(windows, targets, weights, iterations, seed)
     facts = {
         "Rows": f"{chosen.sum():,}, run {found.runs} time{'s' * (found.runs > 1)}",
@@ -199,5 +199,5 @@ def adapt(
     adapted = copy.copy(predictor)
     adapted.network = found.network
     if isinstance(predictor, Forecaster) and isinstance(adapted, Forecaster):
-        adapted.recipe = _adapted_recipe(predictor, found.network, traces, device)
+        adapted.params = _adapted_params(predictor, found.network, passes, device)
     return adapted, Report(facts)

@@ -17,12 +17,12 @@ from twiqrnn.circuits.config import DeviceConfig, device_config
 from twiqrnn.data import Dataset
 from twiqrnn.data.rows import Rows, chosen_rows
 from twiqrnn.errors import checked_count
-from twiqrnn.forecasting.report import LeadScore, Prediction
-from twiqrnn.forecasting.trace import Trace, simulable
+from twiqrnn.forecasting.results import LeadScore, Prediction
+from twiqrnn.forecasting.stepping import ExactPass, simulable
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn_devices.service.runs import command, note_rows
 
-T = TypeVar("T", bound=Trace)
+T = TypeVar("T", bound=ExactPass)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Outputs(Generic[T]):
     """
 
     data: Dataset
-    traces: Sequence[T]
+    passes: Sequence[T]
     chosen: np.ndarray
     predictions: list[np.ndarray]
     errors: list[np.ndarray]
@@ -47,26 +47,26 @@ class Outputs(Generic[T]):
 
     @classmethod
     def exact(
-        cls, data: Dataset, traces: Sequence[T], chosen: np.ndarray | None = None
+        cls, data: Dataset, passes: Sequence[T], chosen: np.ndarray | None = None
     ) -> "Outputs[T]":
-        """The traces' own predictions, by default for all rows."""
-        predictions = [trace.prediction() for trace in traces]
+        """The passes' own predictions, by default for all rows."""
+        predictions = [exact.prediction() for exact in passes]
         chosen = np.ones(data.n_rows, bool) if chosen is None else chosen
-        return cls(data, traces, chosen, predictions, [np.zeros(one.shape) for one in predictions])
+        return cls(data, passes, chosen, predictions, [np.zeros(one.shape) for one in predictions])
 
     @classmethod
     def measured(
         cls,
         data: Dataset,
-        traces: Sequence[T],
+        passes: Sequence[T],
         chosen: np.ndarray,
         windows: Windows,
         measured: Measured,
         device: str | None,
     ) -> "Outputs[T]":
         """The predictions that follow from a device's outputs."""
-        gains = [trace.slope()[:, None] for trace in traces]
-        predictions = [t.prediction(own) for t, own in zip(traces, measured.outputs, strict=True)]
+        gains = [exact.slope()[:, None] for exact in passes]
+        predictions = [t.prediction(own) for t, own in zip(passes, measured.outputs, strict=True)]
         errors = [gain * own for gain, own in zip(gains, measured.errors, strict=True)]
         bias = np.nanmax(np.concatenate(gains) * np.concatenate(windows.bias()))
         facts = {
@@ -76,7 +76,7 @@ class Outputs(Generic[T]):
         if measured.lines is not None:
             mitigated = ", with readout mitigation" * measured.mitigated
             facts["Lines"] = f"{len(measured.lines)} of {len(measured.lines[0])} qubits{mitigated}"
-        return cls(data, traces, chosen, predictions, errors, device, facts)
+        return cls(data, passes, chosen, predictions, errors, device, facts)
 
     @cached_property
     def _in_order(self) -> bool:
@@ -101,8 +101,8 @@ class Outputs(Generic[T]):
     @property
     def distance(self) -> float:
         """The root mean square distance of their predictions from the exact ones."""
-        pairs = zip(self.predictions, self.traces, strict=True)
-        return self._size([own - trace.prediction() for own, trace in pairs])
+        pairs = zip(self.predictions, self.passes, strict=True)
+        return self._size([own - exact.prediction() for own, exact in pairs])
 
     @property
     def bias(self) -> float:
@@ -154,7 +154,7 @@ class Predictor(Generic[T]):
         """Read data as this model needs it. ``layout`` changes settings of its ``Layout``."""
         raise NotImplementedError
 
-    def traces(self, data: Dataset) -> Sequence[T]:
+    def passes(self, data: Dataset) -> Sequence[T]:
         """The exact pass over each series."""
         raise NotImplementedError
 
@@ -186,7 +186,7 @@ class Predictor(Generic[T]):
         return np.split(np.bincount(data.steps[chosen], minlength=edges[-1]) > 0, edges[:-1])
 
     def windows(
-        self, data: Dataset, traces: Sequence[T], chosen: np.ndarray, device: Any, shots: int | None
+        self, data: Dataset, passes: Sequence[T], chosen: np.ndarray, device: Any, shots: int | None
     ) -> Windows:
         """What ``predict`` asks of a device for the ``chosen`` rows."""
         first, last = np.flatnonzero(chosen)[[0, -1]]
@@ -195,7 +195,7 @@ class Predictor(Generic[T]):
         wanted = self.wanted(data, chosen)
         steps = {k: np.flatnonzero(own) for k, own in enumerate(wanted) if own.any()}
         spans = {k: range(own[0], own[-1] + 1) for k, own in steps.items()}
-        xs, rates = [trace.x for trace in traces], [trace.rate for trace in traces]
+        xs, rates = [exact.x for exact in passes], [exact.rate for exact in passes]
         return Windows.of(self.network_on(device), xs, rates, device, shots, spans)
 
     def command(self, name: str, source: Any, rows: Rows) -> AbstractContextManager[None]:
@@ -210,11 +210,11 @@ class Predictor(Generic[T]):
         chosen, name = self.chosen(data, rows), device_name(device, shots)
         if seed is not None:
             checked_count("seed", seed, 2**63 - 1, least=0)
-        traces = self.traces(data)
+        passes = self.passes(data)
         if name is None and simulable(self.network):
-            return Outputs.exact(data, traces, chosen)
-        windows = self.windows(data, traces, chosen, device, shots)
-        return Outputs.measured(data, traces, chosen, windows, windows.run(seed), name)
+            return Outputs.exact(data, passes, chosen)
+        windows = self.windows(data, passes, chosen, device, shots)
+        return Outputs.measured(data, passes, chosen, windows, windows.run(seed), name)
 
     def predict(
         self,

@@ -18,8 +18,9 @@ from twiqrnn.experiments.comparison.contest import arguments, evaluate, scored_s
 from twiqrnn.experiments.outputs import experiment_files
 from twiqrnn.experiments.tasks import run_tasks, task_key
 from twiqrnn.forecasting import FitConfig
-from twiqrnn.forecasting.preparation import check_rows
-from twiqrnn.forecasting.split import Split, read_task
+from twiqrnn.forecasting.fitting import check_fittable
+from twiqrnn.forecasting.fitting.holdout import Holdout
+from twiqrnn.forecasting.sources import read_to_fit
 
 __all__ = ["Config", "run"]
 
@@ -35,8 +36,8 @@ def _check(name: str, data: Dataset, settings: FitConfig) -> None:
     try:
         if data.n_rows > MAX_ROWS:
             raise InputError(f"a comparison takes at most {MAX_ROWS:,} rows, got {data.n_rows:,}")
-        split = Split.of(data, settings)
-        check_rows(split)
+        split = Holdout.of(data, settings)
+        check_fittable(split)
         if not any(steps.any() for steps in scored_steps(split)):
             raise InputError(
                 "no held-out row has a known value at the horizon: raise test_fraction"
@@ -50,7 +51,7 @@ def _runs(config: Config) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
 
     @cache
     def read(name: str, task: str) -> Dataset:
-        data = read_task(config.datasets[name].table(), FitConfig.model_validate_json(task))
+        data = read_to_fit(config.datasets[name].table(), FitConfig.model_validate_json(task))
         print("".join(f"{name}: {note}\n" for note in data.notes), end="", file=sys.stderr)
         return data
 

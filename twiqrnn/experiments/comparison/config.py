@@ -15,7 +15,7 @@ from twiqrnn.data import EXAMPLES, load_example
 from twiqrnn.errors import checked_choice, validated
 from twiqrnn.experiments import Experiment
 from twiqrnn.experiments.baselines.tuning import MAX_TRIALS
-from twiqrnn.forecasting.config import FitConfig
+from twiqrnn.forecasting.settings import FitConfig
 
 MAX_RUNS = 20_000
 Model = Literal["qrnn", "persistence", "seasonal_naive", "ar", "esn", "gru", "lstm"]

@@ -8,9 +8,10 @@ import numpy as np
 from twiqrnn.data import Dataset, Series
 from twiqrnn.experiments.baselines import BASELINES, tuned_predictions
 from twiqrnn.forecasting import FitConfig, Score, fit
-from twiqrnn.forecasting.scaling import Scale, columns_of, differ
-from twiqrnn.forecasting.split import Split, persistence, seasonal_naive, truth
-from twiqrnn.forecasting.task import Task
+from twiqrnn.forecasting.fitting.holdout import FitBatch, Holdout
+from twiqrnn.forecasting.fitting.preparation import differ
+from twiqrnn.forecasting.inputs import Scale, columns_of
+from twiqrnn.forecasting.reporting import persistence, seasonal_naive, truth
 
 # The settings of fit that say what is to be predicted from what. The others are the QRNN's own.
 _TASK_SETTINGS = {"horizon", "test_fraction", "validation_fraction", "scaling", "max_rows"}
@@ -30,7 +31,7 @@ def arguments(
     return {"model": model, "data": data, "config": config, **tuning}
 
 
-def scored_steps(split: Split) -> list[np.ndarray]:
+def scored_steps(split: Holdout) -> list[np.ndarray]:
     """For each series, the held-out steps that ``fit`` scores too."""
     horizon = split.config.horizon
     return [
@@ -39,7 +40,7 @@ def scored_steps(split: Split) -> list[np.ndarray]:
     ]
 
 
-def _qrnn(split: Split) -> Predicted:
+def _qrnn(split: Holdout) -> Predicted:
     """A model that is trained for shots is scored on that many, drawn by the exact engine."""
     config, data = split.config, split.data
     model = fit(data, config, progress=False).model
@@ -48,19 +49,21 @@ def _qrnn(split: Split) -> Predicted:
     return [one[:, 0] for one in outputs.predictions], model.facts()
 
 
-def _classical(split: Split, model: str) -> Predicted:
+def _classical(split: Holdout, model: str) -> Predicted:
     """The autoregression or the seasonal naive forecast of ``fit``."""
     config = split.config.model_copy(update={"iterations": 0, "candidates": 1})
     fitted, data = fit(split.data, config, progress=False).model, split.data
     if model == "seasonal_naive":
-        season = fitted.recipe.season
-        predicted = [seasonal_naive(one, split.lead, split.step, season) for one in data.series]
+        season = fitted.params.season
+        predicted = [
+            seasonal_naive(one, [split.lead], split.step, season)[0] for one in data.series
+        ]
         return predicted, {"season": season}
-    predicted = [trace.expanded(trace.ar) for trace in fitted.traces(data)]
-    return predicted, {"form": fitted.recipe.blend.ar.name}
+    predicted = [trace.expanded(trace.ar) for trace in fitted.passes(data)]
+    return predicted, {"form": fitted.params.blend.ar.name}
 
 
-def _scales(split: Split) -> list[Scale]:
+def _scales(split: Holdout) -> list[Scale]:
     """For each series, the mean and deviation of its fitted rows, or of all if they are alike."""
     parts = [
         columns_of(one[:size]) for one, size in zip(split.data.series, split.sizes, strict=True)
@@ -70,19 +73,20 @@ def _scales(split: Split) -> list[Scale]:
     return [Scale.of(part) if apart and len(part) > 1 else together for part in parts]
 
 
-def _sequence(task: Task, one: Series, scale: Scale) -> tuple[np.ndarray, ...]:
+def _sequence(task: FitBatch, one: Series, scale: Scale) -> tuple[np.ndarray, ...]:
     """A series in standard units: inputs, with log Δt if it varies; targets; latest targets."""
-    x, horizon = (one.inputs - scale.centre[:-1]) / scale.spread[:-1], task.config.horizon
+    x, horizon = (one.inputs - scale.centre[:-1]) / scale.spread[:-1], task.holdout.config.horizon
     if not task.even:
-        x = np.column_stack([x, np.log(one.intervals(task.step))])
-    y, latest = truth(one, horizon, task.step), persistence(one, horizon)
+        x = np.column_stack([x, np.log(one.intervals(task.holdout.step))])
+    y, latest = truth(one, horizon, task.holdout.step), persistence(one, horizon)
     return x, *((values - scale.centre[-1]) / scale.spread[-1] for values in (y, latest))
 
 
-def _masks(split: Split, task: Task) -> tuple[list[np.ndarray], ...]:
+def _masks(split: Holdout, task: FitBatch) -> tuple[list[np.ndarray], ...]:
     """The QRNN's training and validation steps, laid over the whole series."""
     rows = {one.name: row for row, one in enumerate(task.series)}
-    parts = task.target(task.config.horizon).split(task.config.validation_fraction)
+    target = task.horizon_target()
+    parts = target.training, target.validation
     masks = tuple([np.zeros(len(one), bool) for one in split.data.series] for _ in parts)
     for k, (one, size) in enumerate(zip(split.data.series, split.sizes, strict=True)):
         if (row := rows.get(one.name)) is not None:
@@ -91,8 +95,8 @@ def _masks(split: Split, task: Task) -> tuple[list[np.ndarray], ...]:
     return masks
 
 
-def _tuned(split: Split, model: str, seed: int, trials: int) -> Predicted:
-    task, series, scales = Task.unscaled(split), split.data.series, _scales(split)
+def _tuned(split: Holdout, model: str, seed: int, trials: int) -> Predicted:
+    task, series, scales = FitBatch.unscaled(split), split.data.series, _scales(split)
     train, valid = _masks(split, task)
     xs, ys, latest = zip(
         *(_sequence(task, *pair) for pair in zip(series, scales, strict=True)), strict=True
@@ -103,7 +107,7 @@ def _tuned(split: Split, model: str, seed: int, trials: int) -> Predicted:
     return [scale.centre[-1] + scale.spread[-1] * values for scale, values in pairs], chosen
 
 
-def _predict(split: Split, model: str, **tuning: int) -> Predicted:
+def _predict(split: Holdout, model: str, **tuning: int) -> Predicted:
     if model == "persistence":
         return [persistence(one, split.config.horizon) for one in split.data.series], {}
     if model in BASELINES:
@@ -113,7 +117,7 @@ def _predict(split: Split, model: str, **tuning: int) -> Predicted:
 
 def evaluate(model: str, data: Dataset, config: FitConfig, **tuning: int) -> dict[str, Any]:
     """Fit one model, and return its held-out errors, its choices and its first predictions."""
-    split, start = Split.of(data, config), time.process_time()
+    split, start = Holdout.of(data, config), time.process_time()
     predictions, chosen = _predict(split, model, **tuning)
     seconds = time.process_time() - start
     pairs = [

@@ -1,4 +1,4 @@
-"""Scores and notes, as text for a terminal and HTML for a notebook."""
+"""What ``fit`` and ``predict`` give back, as text for a terminal and HTML for a notebook."""
 
 import textwrap
 from collections.abc import Iterable

@@ -12,7 +12,7 @@ from twiqrnn.data.layout import NONE
 from twiqrnn.figures import Figure
 
 if TYPE_CHECKING:
-    from twiqrnn.forecasting.fitted import Fitted
+    from twiqrnn.forecasting.fitting import Fitted
 
 _MOST_POINTS, _CLOSE_VIEW = 4000, 150
 _INK, _MODEL, _BASELINE, _FUTURE = "0.15", "C0", "C1", "C2"
@@ -48,16 +48,16 @@ def _band(axes: Axes, times: pd.Index, rows: pd.DataFrame, colour: str, label: s
 def _close_view(
     axes: Axes, fitted: "Fitted", series: Series, rows: pd.DataFrame, first: int
 ) -> None:
-    recipe = fitted.model.recipe
-    horizon, step = recipe.calendar(fitted.data)
+    params = fitted.model.params
+    horizon, step = params.calendar(fitted.data)
     step = step.model_copy(update={"foreseeable": True})  # Even a lead with no date needs a place.
     times, rows = series[first:].time_ahead(horizon, step), rows.iloc[first:]
-    level = f" with its {recipe.interval:.0%} interval"
-    axes.plot(times, rows["ar"], color=_BASELINE, linewidth=0.9, label=recipe.blend.ar.name)
+    level = f" with its {params.interval:.0%} interval"
+    axes.plot(times, rows["ar"], color=_BASELINE, linewidth=0.9, label=params.blend.ar.name)
     _band(axes, times, rows, _MODEL, "QRNN" + level)
     axes.plot(times, rows["actual"], ".", color=_INK, markersize=4, label="actual")
     if fitted.future is not None:
-        count = recipe.steps_ahead
+        count = params.steps_ahead
         start = fitted.data.series.index(series) * count
         future = fitted.future.iloc[start : start + count]
         _band(axes, series.future(count, step), future, _FUTURE, "past the end")

@@ -12,14 +12,13 @@ from twiqrnn.data import Dataset, Duration, Horizon, Layout, Series
 from twiqrnn.data.layout import NONE
 from twiqrnn.data.tables import INDEX
 from twiqrnn.forecasting.blend import Blend
-from twiqrnn.forecasting.config import MAX_AHEAD
-from twiqrnn.forecasting.encoding import REACH, Encoding
-from twiqrnn.forecasting.linear import Lag, Linear
-from twiqrnn.forecasting.scaling import Scaling
-from twiqrnn.forecasting.smoothing import Smoothing
+from twiqrnn.forecasting.classical.lags import Lag, LinearMap
+from twiqrnn.forecasting.classical.smoothing import Smoothing
+from twiqrnn.forecasting.inputs import REACH, Encoding, Normalisation
+from twiqrnn.forecasting.settings import MAX_AHEAD
 
 
-class Recipe(Settings):
+class ForecastParams(Settings):
     """How rows become a network's inputs, and its outputs a forecast.
 
     Attributes:
@@ -27,8 +26,10 @@ class Recipe(Settings):
         step: The typical time between rows.
         lead: The horizon in typical steps.
         shots: The shots that it was trained for, if any.
+        scaling: How values are brought to standard units.
         smoothing: How the target is smoothed. A model without it, as the first release saved them,
             reads a blank row as the row before, and its intervals adapt less.
+        encoding: What the circuit reads.
         blend: The forecast at the horizon.
         ahead: The forecasts for 1, 2, ... typical steps past a known value.
         final: The same, fitted on the test rows too.
@@ -45,7 +46,7 @@ class Recipe(Settings):
     horizon: Lag | Duration
     lead: Lag
     shots: pydantic.PositiveInt | None
-    scaling: Scaling
+    scaling: Normalisation
     smoothing: Smoothing | None = None
     encoding: Encoding
     blend: Blend
@@ -82,7 +83,7 @@ class Recipe(Settings):
         return self.blend, *self.ahead, *self.final
 
     @property
-    def _linears(self) -> list[Linear]:
+    def _linears(self) -> list[LinearMap]:
         return [one for blend in self.blends for one in (blend.ar, blend.path) if one is not None]
 
     @cached_property
@@ -135,3 +136,8 @@ def _after(series: Series, ends: dict[str, float | str], inclusive: bool) -> np.
     if isinstance(moment, pd.Timestamp) and (moment.tz is None) != (times.tz is None):
         times, moment = times.tz_localize(None), moment.tz_localize(None)  # The clocks on the wall.
     return np.asarray(times >= moment if inclusive else times > moment)
+
+
+def counts_time(horizon: Horizon, step: Duration) -> bool:
+    """Whether the horizon is a length of time, and not of the rows that happen to be there."""
+    return step.grid or isinstance(horizon, Duration)

@@ -1,16 +1,24 @@
-"""What was known at each step of a series: the one place where gaps and lags get their meaning."""
+"""Lags: the inputs some steps before each row, and weighted sums of them.
+
+A lag reads only what was known at its row. This is the one place that says what a lag reads where
+a cell is blank, a row is absent, or the series has not yet begun.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+import pydantic
 
 from twiqrnn.arrays import padded
+from twiqrnn.config import Settings
+
+Lag = Annotated[int, pydantic.Field(ge=0, le=10**7)]
 
 
 @dataclass(frozen=True, eq=False)
-class Past:
+class InputHistory:
     """Some steps of a series, with the earlier rows that their lags reach back to.
 
     Attributes:
@@ -31,21 +39,21 @@ class Past:
 
     @classmethod
     def empty(cls, n_inputs: int) -> Self:
-        """The past before the first row."""
+        """The history before the first row."""
         values, none = np.full((1, n_inputs), np.nan), np.zeros((0, n_inputs))
         return cls(values, np.zeros((2, 1)), np.zeros(0, int), np.zeros(0), none, none)
 
-    def then(
+    def extended(
         self,
         values: np.ndarray,
         intervals: np.ndarray,
         centre: np.ndarray | float = 0.0,
         spread: np.ndarray | float = 1.0,
-    ) -> "Past":
+    ) -> "InputHistory":
         """The steps that follow the last row."""
         ticks = np.stack([np.ones(len(intervals)), intervals])
         clocks = np.cumsum(np.hstack([self.clocks[:, -1:], ticks]), 1)[:, 1:]
-        return Past(
+        return InputHistory(
             np.vstack([self.values, values]),
             np.hstack([self.clocks, clocks]),
             len(self.values) + np.arange(len(values)),
@@ -54,11 +62,11 @@ class Past:
             np.broadcast_to(spread, values.shape),
         )
 
-    def __getitem__(self, steps: slice | np.ndarray) -> "Past":
+    def __getitem__(self, steps: slice | np.ndarray) -> "InputHistory":
         own = "steps", "intervals", "centre", "spread"
         return replace(self, **{name: getattr(self, name)[steps] for name in own})
 
-    def tail(self, reach: int) -> "Past":
+    def tail(self, reach: int) -> "InputHistory":
         """The last step, with only the rows that lags of up to ``reach`` can still read."""
         last, end = self[np.array([-1])], self.steps[-1] + 1
         values, clocks = self.values[:end], self.clocks[:, :end]
@@ -108,24 +116,17 @@ class Past:
         return lagged.T
 
 
-def steps_after(clock: np.ndarray, lead: int) -> np.ndarray:
-    """For each step the one that is ``lead`` typical steps later, to within half of one, or -1."""
-    here = np.arange(len(clock))
-    nearest = np.interp(clock + lead, clock, here).round().astype(int)
-    return np.where((np.abs(clock[nearest] - clock - lead) <= 0.5) & (nearest > here), nearest, -1)
+class InputHistories:
+    """The histories of several series as one padded batch, whose arrays start with the series."""
 
-
-class Pasts:
-    """The ``Past`` of several series as one padded batch, whose arrays start with the series."""
-
-    def __init__(self, parts: Sequence[Past]) -> None:
+    def __init__(self, parts: Sequence[InputHistory]) -> None:
         self._parts = parts
         self.intervals = padded([part.intervals for part in parts])
         self.age = padded([part.age for part in parts])
         self._read: dict[tuple[int, int, bool], np.ndarray] = {}
 
     def lagged(self, lags: Sequence[int], columns: Sequence[int], timed: bool = True) -> np.ndarray:
-        """``(series, steps, lags, columns)``; see ``Past.lagged``. Each is read only once."""
+        """``(series, steps, lags, columns)``; see ``InputHistory.lagged``. Each is cached."""
         for column in columns:
             if new := [lag for lag in lags if (lag, column, timed) not in self._read]:
                 found = padded([part.lagged(new, [column], timed)[..., 0] for part in self._parts])
@@ -133,3 +134,42 @@ class Pasts:
                     self._read[lag, column, timed] = found[..., k].copy()
         read = np.array([[self._read[lag, column, timed] for column in columns] for lag in lags])
         return read.transpose(2, 3, 0, 1)
+
+
+def steps_after(clock: np.ndarray, lead: int) -> np.ndarray:
+    """For each step the one that is ``lead`` typical steps later, to within half of one, or -1.
+
+    ``Series.ahead`` finds the row at the *horizon*, which counts rows or calendar time and must
+    agree with the date in ``target_time``. A lead always counts typical steps, on the clock that
+    lags and smoothers run on, so in an uneven series the two find different rows.
+    """
+    here = np.arange(len(clock))
+    nearest = np.interp(clock + lead, clock, here).round().astype(int)
+    return np.where((np.abs(clock[nearest] - clock - lead) <= 0.5) & (nearest > here), nearest, -1)
+
+
+class LinearMap(Settings):
+    """z_t = intercept + Σ_k weights[k] · inputs(t - lags[k]), in standard units.
+
+    Attributes:
+        timed: Whether lags count typical steps of time, or rows.
+    """
+
+    name: str
+    lags: tuple[Lag, ...]
+    timed: bool
+    weights: tuple[tuple[float, ...], ...]
+    intercept: float
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if not 0 < len(self.lags) == len(self.weights):
+            raise ValueError("needs one row of weights for each lag")
+        return self
+
+    def __call__(self, history: InputHistory | InputHistories) -> np.ndarray:
+        """The value at each step."""
+        weights = np.array(self.weights)
+        read = np.flatnonzero(weights.any(0)).tolist() or [0]
+        lagged = history.lagged(self.lags, read, self.timed)
+        return np.einsum("...lc,lc->...", lagged, weights[:, read]) + self.intercept

@@ -15,7 +15,7 @@ import pydantic
 import scipy.special
 
 from twiqrnn.config import Settings
-from twiqrnn.forecasting import smoothing_kernels as kernels
+from twiqrnn.forecasting.classical import smoothing_kernels as kernels
 
 _GAINS = (0.02, 0.1, 0.3, 0.6, 1.0)  # The share of an error by which a level moves.
 Season = Annotated[int, pydantic.Field(ge=2, le=10**6)]
@@ -96,7 +96,7 @@ class Smoothers:
         arrays = np.zeros(1, kernels.STATE), smoothers, seasons, cycles, *patterns
         return cls(smoothing.jump or np.inf, arrays)
 
-    def then(
+    def advance(
         self, values: np.ndarray, intervals: np.ndarray, leads: tuple[int, ...], wanted: np.ndarray
     ) -> tuple[Smoothed, "Smoothers"]:
         """Read the values that come next, and return what was known at each and the new state.

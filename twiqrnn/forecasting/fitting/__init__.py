@@ -1,0 +1,211 @@
+"""``fit``, from a table to a model, and ``Fitted``, which it returns."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from twiqrnn.cells import Cell
+from twiqrnn.data import Dataset, Series, write_csv
+from twiqrnn.errors import InputError, validated
+from twiqrnn.forecasting.blend import Blend
+from twiqrnn.forecasting.fitting.autoregression import fit_horizon, fit_leads
+from twiqrnn.forecasting.fitting.calibration import TrainedCircuit, calibrate, fit_blends
+from twiqrnn.forecasting.fitting.holdout import FitBatch, Holdout
+from twiqrnn.forecasting.fitting.preparation import prepare
+from twiqrnn.forecasting.fitting.search import SearchResult, cells_to_try, designs, effort, search
+from twiqrnn.forecasting.forecaster import Forecaster
+from twiqrnn.forecasting.params import ForecastParams
+from twiqrnn.forecasting.predictor import Outputs
+from twiqrnn.forecasting.reporting import cautions, forecast_table, references, score
+from twiqrnn.forecasting.results import Report
+from twiqrnn.forecasting.settings import CellChoices, FitConfig
+from twiqrnn.progress import progress_bar
+from twiqrnn.storage import OutputFiles, write_document
+
+FILES = ("model.json", "metrics.json", "predictions.csv", "forecast.png", "future.csv")
+OUTPUT = OutputFiles("fit", FILES)
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Fitted:
+    """The outcome of ``fit``.
+
+    Attributes:
+        model: The forecaster.
+        report: The model beside its baselines, on the held-out rows.
+        frame: For each row of the data, what ``predict`` gives, then ``actual``, the baselines'
+            predictions ``persistence``, ``seasonal_naive`` and ``ar``, and ``split``, which is
+            ``train`` or ``test``.
+        future: The forecasts past the end of the data, or ``None`` if ``ahead`` is 0.
+        data: The series as they were read.
+    """
+
+    model: Forecaster
+    report: Report
+    frame: pd.DataFrame
+    future: pd.DataFrame | None
+    data: Dataset
+
+    def __repr__(self) -> str:
+        return repr(self.report)
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+    def plot(self) -> "Figure":
+        """The series with its forecast past the end, and a close view of the held-out rows."""
+        from twiqrnn.forecasting.fitting.plot import forecast_figure
+
+        return forecast_figure(self)
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Write the files of ``twiqrnn fit``, in the place of an earlier fit's and no others."""
+        from twiqrnn.figures import as_png
+
+        picture = as_png(self.plot(), dpi=120)
+        future = pd.DataFrame({"prediction": []}) if self.future is None else self.future
+        with OUTPUT.replacing(folder) as new:
+            self.model.save(new / "model.json")
+            write_document(new / "metrics.json", "metrics", self.report.to_dict())
+            write_csv(self.frame, new / "predictions.csv")
+            (new / "forecast.png").write_bytes(picture)
+            write_csv(future, new / "future.csv")
+
+
+def fit(
+    source: Any,
+    config: FitConfig | dict[str, Any] | None = None,
+    cell: Cell | None = None,
+    progress: bool = True,
+) -> Fitted:
+    """Fit a forecaster to all but the last rows, and score it on those beside its baselines.
+
+    Args:
+        source: A file, a pandas object, an array or a ``Dataset``.
+        config: The settings, or a dictionary of them.
+        cell: The one cell to use, such as your own, in place of those in ``config.cell``.
+        progress: Whether to show a progress bar in a terminal or a notebook.
+    """
+    config = validated(FitConfig, config or {}, "config")
+    if not isinstance(cell, Cell | None):
+        raise InputError(f"cell must be a twiqrnn.Cell, got {type(cell).__name__}")
+    if cell is not None and config.cell != CellChoices():
+        raise InputError("give either a cell, or sizes such as n_memory to choose one by")
+    holdout = Holdout.of(source, config)
+    found, params, used = _train(holdout, cell, progress)
+    return _evaluated(Forecaster(found.network, params), holdout, found, used)
+
+
+def check_fittable(holdout: Holdout) -> None:
+    """Refuse at once the cells and the rows that ``fit`` would refuse later."""
+    cells_to_try(holdout.config)
+    FitBatch.unscaled(holdout).horizon_target()
+
+
+def _train(
+    holdout: Holdout, cell: Cell | None, progress: bool
+) -> tuple[SearchResult, ForecastParams, int]:
+    """The five stages. They give the search, the parameters, and how many rows were used."""
+    config, batch = holdout.config, prepare(holdout)  # Stage 1: how the series are read.
+    main = fit_horizon(batch)  # Stage 2: the classical forecast.
+    tried = designs(config, main, cell)
+    if config.noise is not None:  # A chip that will not do is refused before the search.
+        from twiqrnn.backends.noise.profile import Noise
+
+        Noise.of(config.noise, tried[0].cell, len(tried[0].encoding.columns))
+    total = effort(len(tried), config.iterations, config.noise is not None)
+    with progress_bar("Fitting", total, progress) as advance:
+        found = search(config, tried, main, advance)  # Stage 3: the circuit.
+        leads = [main, *fit_leads(main)]
+        # Stage 4. The winner is calibrated before it is trained on the validation steps too.
+        settings, usual = calibrate(TrainedCircuit.run(config, found, batch), leads)
+        found.finish()
+        blend, *ahead = fit_blends(TrainedCircuit.run(config, found, batch), leads, settings)
+        final = _final_blends(found, batch, usual)  # Stage 5.
+    found.network.set_head(torch.tensor(blend.head, dtype=torch.float64)[:, None])
+    params = ForecastParams(
+        layout=holdout.data.layout,
+        step=holdout.step,
+        horizon=config.horizon,
+        lead=main.target.lead,
+        shots=config.training_shots,
+        scaling=batch.scaling,
+        smoothing=batch.smoothing,
+        encoding=found.design.encoding,
+        blend=blend.model_copy(update={"head": None}),
+        ahead=tuple(ahead),
+        final=tuple(final),
+        steps=holdout.ahead if holdout.own is not None else len(final or ahead),
+        interval=config.interval,
+        usual_error=usual,
+        fitted_until=_last_times(holdout),
+        given_until=_last_times(holdout.whole()) if final else {},
+    )
+    return found, params, int(batch.lengths.sum())
+
+
+def _final_blends(found: SearchResult, batch: FitBatch, usual: float) -> list[Blend]:
+    """The forecasts past the end again, with all but the circuit's angles fitted on every row."""
+    whole = batch.holdout.whole()
+    if whole.sizes == batch.holdout.sizes or not whole.ahead:
+        return []
+    main = fit_horizon(FitBatch(whole, batch.scaling, batch.smoothing))
+    circuit, ahead = TrainedCircuit.run(whole.config, found, main.batch), fit_leads(main)
+    settings, _ = calibrate(circuit, [main, *ahead], usual=usual)
+    return fit_blends(circuit, ahead, settings[1:])
+
+
+def _last_times(holdout: Holdout) -> dict[str, float | str]:
+    def last(series: Series) -> float | str:
+        return series.time[-1].isoformat() if series.dated else float(series.time[-1])
+
+    return {one.name or "": last(one) for one in holdout.fitted}
+
+
+def _evaluated(model: Forecaster, holdout: Holdout, found: SearchResult, used: int) -> Fitted:
+    """Predict every row as ``predict`` would, and score the held-out ones."""
+    config, data, params = holdout.config, holdout.data, model.params
+    stream, test = model.stream(), data.to_rows(holdout.test)
+    outputs = Outputs.exact(data, stream.read(data))
+    frame = forecast_table(params, outputs).assign(**references(params, outputs))
+    frame["split"] = pd.Categorical.from_codes(test.astype(np.int8), ["train", "test"])
+    report = score(params, outputs, frame, test)
+    facts = model.facts() | {"Rows": _rows_fact(holdout, used)} | report.facts
+    notes = [*data.notes, *cautions(params, outputs), *report.notes]
+    if config.test_fraction and not report.rows:
+        notes.append("No held-out row has a known value at the horizon, so there are no scores.")
+    details = _details(found) | {
+        "share": params.blend.share,
+        "config": config.model_dump(mode="json"),
+    }
+    leads = model.leads(data, test)
+    report = replace(report, facts=facts, notes=notes, details=details, leads=leads)
+    return Fitted(
+        model, report, frame, stream.unchecked_forecast(None) if params.steps_ahead else None, data
+    )
+
+
+def _details(found: SearchResult) -> dict[str, Any]:
+    """Every candidate, the best first. ``score`` is its squared error over the classical one."""
+    return {
+        "search": [
+            {"cell": repr(design.cell), "gate": design.gate and repr(design.gate)}
+            | {"view": design.encoding.view, "columns": design.encoding.columns}
+            | {"linear": design.linear, "ridge": design.ridge}
+            | {"iterations": choice.iterations, "score": choice.score}
+            for design, choice in found.ranked
+        ]
+    }
+
+
+def _rows_fact(holdout: Holdout, used: int) -> str:
+    fitted, steps = sum(holdout.sizes), sum(map(len, holdout.data.series))
+    text = f"{fitted:,} to fit and {steps - fitted:,} held out"
+    return text + f"; {used:,} of the latest are used (setting max_rows)" * (used < fitted)

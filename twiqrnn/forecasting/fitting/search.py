@@ -1,0 +1,308 @@
+"""List the circuits to try, train them, and keep the best.
+
+A ``CircuitDesign`` is one way to build the circuit: a cell, what it reads, a gate, and whether a
+linear path stands beside it. To let ``fit`` try a new kind of model, add it in ``designs``.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle, islice, product
+from typing import Any
+
+import numpy as np
+
+from twiqrnn.cells import Cell
+from twiqrnn.data.layout import NONE
+from twiqrnn.errors import InputError
+from twiqrnn.forecasting.classical.lags import LinearMap
+from twiqrnn.forecasting.fitting.autoregression import ARForm, ClassicalFit
+from twiqrnn.forecasting.fitting.holdout import FitBatch
+from twiqrnn.forecasting.inputs import Encoding
+from twiqrnn.forecasting.settings import FitConfig
+from twiqrnn.forecasting.sources import within_budget
+from twiqrnn.gating.gates import Gate, TimestampGate
+from twiqrnn.gating.holds import hold_gates
+from twiqrnn.models.head import DEFAULT_RIDGE
+from twiqrnn.models.qrnn import QRNN
+from twiqrnn.training.selection import Candidate, Choice, rounds, select
+
+MAX_APPLICATIONS = 8  # Of the cell, for one row after a gap in time.
+_MAX_FEATURES = 4
+_SIZES = ("n_memory", "n_output", "depth", "entangler")
+# CZ is native to IBM's chips, so a model that is meant for shots keeps to it.
+_FOR_SHOTS = ((2, 3, 3, "cz"), (3, 3, 3, "cz"), (2, 4, 2, "cz"))
+_FOR_EXACT = ((2, 5, 2, "zz"), (2, 4, 3, "zz"), (3, 4, 2, "zz"))
+_NOISY, _NOISY_RIDGE = 500, 1e-4  # With fewer rows than this, the head gets this penalty.
+_WASHOUT = 20  # Steps in which the memory forgets its empty start.
+_FINALISTS = 4  # Candidates that are trained on through a chip's noise.
+_CLEAR, _SLIGHT = 0.5, 0.95  # Scores: the squared error over the classical forecast's.
+_MAX_PATH = 32  # Coefficients of the path that are solved again beside the head.
+
+
+@dataclass(frozen=True)
+class CircuitDesign:
+    """One kind of model.
+
+    Attributes:
+        gate: What turns the encoding's Δt into rates, or ``None`` if it is the rate itself.
+        linear: Whether a linear path is fitted beside the circuit.
+    """
+
+    cell: Cell
+    encoding: Encoding
+    gate: Gate | None
+    gating: str
+    linear: bool
+    ridge: float
+
+    def network(self, seed: np.random.Generator) -> QRNN:
+        """A network to train, with new angles."""
+        return QRNN(self.cell, gate=copy.deepcopy(self.gate), gating=self.gating, seed=seed)
+
+
+def cells_to_try(config: FitConfig) -> list[Cell]:
+    """The usual cells with the config's sizes put in, or all combinations of its lists."""
+    asked, cells = config.cell, {}
+    names = _SIZES if asked.kind == "line" or asked.entangler else _SIZES[:3]
+    for usual in _FOR_SHOTS if config.training_shots else _FOR_EXACT:
+        options = (getattr(asked, name) or [size] for name, size in zip(names, usual, strict=False))
+        for sizes in product(*options):
+            cells[sizes] = {
+                **asked.options,
+                "kind": asked.kind,
+                **dict(zip(names, sizes, strict=True)),
+            }
+    return [Cell.from_dict(settings) for settings in cells.values()]
+
+
+def _timings(config: FitConfig, batch: FitBatch) -> list[tuple[Gate | None, str]]:
+    """Gates with their schedules. No gate means one application for each row."""
+    has_times = batch.holdout.data.layout.time != NONE
+    cap = 1 if config.gating == "bernoulli" else MAX_APPLICATIONS
+    # With the lower quartile as the unit, few rows pass without an application.
+    unit = float(np.quantile(batch.history.intervals[batch.real], 0.25))
+    timed, untimed = (TimestampGate(unit, cap), config.gating), (None, "clock")
+    if config.timing == "rows" or (config.timing == "auto" and not has_times):
+        if config.gating != "clock":
+            raise InputError(
+                f"gating: {config.gating} is a schedule for the timestamp gate, and without times "
+                "or with `timing: rows` there is none: set timing to timestamps, or leave it out"
+            )
+        return [untimed]
+    return [timed] if config.timing == "timestamps" or batch.even else [timed, untimed]
+
+
+def _columns(config: FitConfig, classical: ClassicalFit) -> list[tuple[int, ...]]:
+    """The inputs for the circuit. Each one costs time, and the linear path reads them all."""
+    batch, target = classical.batch, classical.target
+    everything = tuple(range(batch.n_inputs))
+    if batch.n_inputs == 1:
+        return [everything]
+    steps = target.known
+    errors = (target.y - classical.form.base(batch.history))[steps]
+    recent = batch.history.lagged(range(4), everything)[steps].transpose(1, 0, 2)
+    shapes = np.concatenate([recent, np.abs(recent)])
+    shapes -= shapes.mean(1, keepdims=True)
+    relevance = (np.abs(errors @ shapes) / (shapes.std(1) + 1e-12)).max(0)
+    if batch.own is not None:
+        relevance[batch.own] = np.inf
+    ranked = np.argsort(-relevance, kind="stable").tolist()
+    most = len(ranked) if config.linear is False else _MAX_FEATURES
+    return [tuple(sorted(ranked[:most])), *[(ranked[0],)] * (config.linear is not False)]
+
+
+def _shapes(config: FitConfig, form: ARForm) -> Iterator[tuple[str, bool]]:
+    """Views with and without the linear path."""
+    for view, linear in (("level", False), ("level", True), ("change", True), ("change", False)):
+        allowed = config.view in ("auto", view) and config.linear in ("auto", linear)
+        # Changes alone cannot tell the level, and help only where the level wanders.
+        useful = view == "level" or (linear and form.anchor is not None)
+        if allowed and (useful or config.view == view):
+            yield view, linear
+
+
+def designs(config: FitConfig, classical: ClassicalFit, cell: Cell | None) -> list[CircuitDesign]:
+    """At least ``config.candidates`` designs, in which every option appears.
+
+    Args:
+        classical: The classical forecast at the horizon, which tells what is worth trying.
+        cell: The one cell to use, in place of the config's.
+    """
+    batch, cells = classical.batch, cells_to_try(config) if cell is None else [cell]
+    all_inputs = cell is not None or any(one.n_features for one in cells)
+    readable = [tuple(range(batch.n_inputs))] if all_inputs else _columns(config, classical)
+    ridges = config.ridge or (_NOISY_RIDGE if batch.real.sum() < _NOISY else DEFAULT_RIDGE,)
+    encoding = partial(Encoding.fit, batch.history, batch.real)
+    kinds = [
+        (encoding(view, columns, gate is not None), gate, gating, linear, ridge)
+        for ridge, (gate, gating), columns, (view, linear) in product(
+            ridges, _timings(config, batch), readable, _shapes(config, classical.form)
+        )
+    ]
+    if config.timing == "auto" and config.linear is not True and config.view != "change":
+        # Lags that count rows would undo the gate's indifference to how long a value is held.
+        levels = encoding("level", readable[0], False)
+        gates = hold_gates(levels.encode(batch.history), batch.real)
+        kinds = [(levels, gate, "clock", False, ridges[0]) for gate in gates] + kinds
+    every = [CircuitDesign(one, *kind) for one in cells for kind in kinds]
+    listed = any(len(getattr(config.cell, name)) > 1 for name in _SIZES)
+    return list(islice(cycle(every), max(config.candidates, len(every if listed else kinds))))
+
+
+@dataclass(frozen=True)
+class TrainingProblem:
+    """A candidate on all steps of a batch, with the autoregression fitted on the same steps.
+
+    With a linear path, the circuit's target is what the classical forecast leaves, and the path is
+    the autoregression plus a correction, which is solved jointly with the head.
+
+    Attributes:
+        errors: Those of the classical forecast, ``(series, steps)``.
+        coefficients: Those of ``ar``.
+        factors: What the path's regressors are multiplied by; see ``ClassicalFit.regressors``.
+    """
+
+    candidate: Candidate
+    classical: ClassicalFit
+    ar: LinearMap
+    errors: np.ndarray
+    coefficients: np.ndarray
+    factors: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        config: FitConfig,
+        design: CircuitDesign,
+        network: QRNN,
+        classical: ClassicalFit,
+        steps: np.ndarray,
+    ) -> "TrainingProblem":
+        """Set ``network`` the target of ``classical``, which is fitted on ``steps``."""
+        batch, (coefficients, ar) = classical.batch, classical.fit(steps)
+        y, linear, factors = classical.target.y, None, np.zeros(0)
+        plain = ar(batch.history)
+        errors = y - (mixed := classical.mixed(plain))
+        warm_up = min(_WASHOUT, int(np.median(batch.lengths)) // 10)
+        if design.linear:
+            matrix, factors = (
+                part[..., 1:_MAX_PATH] for part in classical.regressors(design.ridge)
+            )
+            y, linear = errors, np.dstack([matrix * factors, plain - mixed])
+            warm_up = max(
+                warm_up, classical.form.lags[-1] - int(np.median(batch.history.age[:, 0]))
+            )
+        warm_up = min(warm_up, int(np.median(steps.nonzero()[1])))
+        x, rate = design.encoding.encode(batch.history), design.encoding.intervals(batch.history)
+        shots = config.training_shots
+        candidate = Candidate(network, x, y, rate, linear, shots, design.ridge, warm_up)
+        return cls(candidate, classical, ar, errors, coefficients, factors)
+
+    def path(self, solved: np.ndarray) -> dict[str, Any]:
+        """A ``Blend``'s ``path`` and ``unmix``, given the weights of the candidate's regressors."""
+        if self.candidate.linear is None:
+            return {"path": None}
+        coefficients, classical = self.coefficients.copy(), self.classical
+        coefficients[1:_MAX_PATH] += self.factors * solved[:-1]
+        return {
+            "path": classical.form.linear(coefficients, classical.batch.n_inputs),
+            "unmix": solved[-1],
+        }
+
+
+def _window(
+    config: FitConfig, batch: FitBatch, validation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """An index of at most ``circuit_rows`` steps, around the start of validation."""
+    usable = np.flatnonzero(validation.any(1))
+    chosen, longest = within_budget(batch.lengths[usable].tolist(), config.circuit_rows)
+    rows = usable[chosen]
+    starts = validation[rows].argmax(1) - round(longest * (1 - config.validation_fraction))
+    starts = np.maximum(np.minimum(starts, batch.lengths[rows] - longest), 0)
+    return rows[:, None], starts[:, None] + np.arange(longest)
+
+
+def _cut(candidate: Candidate, window: tuple[np.ndarray, np.ndarray]) -> Candidate:
+    arrays = {name: getattr(candidate, name) for name in ("x", "y", "rate", "linear")}
+    cut = {name: array[window] for name, array in arrays.items() if array is not None}
+    # In a window that starts late, every lag is there from the first step.
+    warm_up = max(candidate.warm_up - window[1].min(), min(candidate.warm_up, _WASHOUT))
+    return replace(candidate, warm_up=min(warm_up, window[1].shape[1] // 3), **cut)
+
+
+def effort(candidates: int, iterations: int, noisy: bool = False) -> int:
+    """The iterations of a search and of its last training, for a progress bar."""
+    last = effort(min(candidates, _FINALISTS), iterations // 2) if noisy else iterations
+    return sum(size * length for size, length in rounds(candidates, iterations)) + last
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """How a search ended.
+
+    Attributes:
+        ranked: The designs with how they did, the best first.
+        steps: Which of the candidates' steps have a target.
+        iterations: Those of the winner in the last stage, if it trained to the end.
+    """
+
+    ranked: list[tuple[CircuitDesign, Choice]]
+    steps: np.ndarray
+    iterations: int
+
+    @property
+    def design(self) -> CircuitDesign:
+        """The best design."""
+        return self.ranked[0][0]
+
+    @property
+    def network(self) -> QRNN:
+        """Its network."""
+        return self.ranked[0][1].candidate.model
+
+    def finish(self) -> None:
+        """Train the winner on the validation steps too, unless it has only noise left to fit."""
+        choice = self.ranked[0][1]
+        improving = choice.iterations >= self.iterations and choice.score < _SLIGHT
+        if improving or choice.score < _CLEAR:
+            choice.candidate.train(self.steps, self.iterations)
+
+
+def _through_noise(finalists: list[Candidate], noise: str, iterations: int) -> int:
+    """Put the candidates on the chip, and say how long to train them on from their ideal angles."""
+    from twiqrnn.backends.noise.profile import noise_for
+
+    for one in finalists:
+        one.model.noise = noise_for(one.model, noise, one.x, one.rate)
+    # With several features the noisy channel is built anew for every row.
+    return iterations // (8 if any(one.x.shape[2] > 1 for one in finalists) else 2)
+
+
+def search(
+    config: FitConfig,
+    designs: list[CircuitDesign],
+    main: ClassicalFit,
+    advance: Callable[[int], object],
+) -> SearchResult:
+    """Train each design on the training steps, and rank them on the validation steps."""
+    training, validation = main.target.training, main.target.validation
+    window, rng = _window(config, main.batch, validation), np.random.default_rng(config.seed)
+    design_of = {}
+    for design in designs:
+        design.cell.trace(len(design.encoding.columns))  # Tracing is not safe on several threads.
+        problem = TrainingProblem.of(config, design, design.network(rng), main, training)
+        design_of[_cut(problem.candidate, window)] = design
+    baseline = problem.errors[window] ** 2
+    masks = training[window], validation[window]
+    choices = select(list(design_of), *masks, config.iterations, advance, baseline)
+    if main.form.anchor is not None:  # A circuit alone would tie a wandering level to its range.
+        choices.sort(key=lambda one: one.candidate.linear is None and one.score > _CLEAR)
+    iterations = config.iterations
+    if config.noise is not None:
+        finalists = [choice.candidate for choice in choices[:_FINALISTS]]
+        iterations = _through_noise(finalists, config.noise, iterations)
+        choices[:_FINALISTS] = select(finalists, *masks, iterations, advance, baseline)
+    ranked = [(design_of[choice.candidate], choice) for choice in choices]
+    return SearchResult(ranked, main.target.known[window], iterations)
