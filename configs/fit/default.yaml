@@ -11,7 +11,7 @@ noise: null               # a backend to train through, such as fake_marrakesh
 seed: 0
 
 cell:                     # one value or a list for each; null is searched
-  kind: line              # or ising
+  kind: line              # or ising, or module:name for your own
   n_memory: null
   n_output: null
   depth: null

@@ -1,6 +1,8 @@
 """Causality, streaming, forecasts past the end, shots and the model file."""
 
 import json
+import subprocess
+import sys
 from itertools import pairwise
 from pathlib import Path
 
@@ -189,3 +191,25 @@ def test_an_input_that_is_left_out_is_named(quick_fit):
 def test_a_setting_that_the_source_cannot_use_is_refused(rough_fit, rough):
     with pytest.raises(InputError, match=r"data\.sheet cannot be used"):
         rough_fit.model.read(rough, sheet="Data")
+
+
+def test_predicting_imports_nothing_that_only_fitting_needs(rough_fit, rough, tmp_path):
+    rough_fit.model.save(tmp_path / "model.json")
+    rough.to_csv(tmp_path / "data.csv", index=False)
+    script = (
+        "import atexit, sys; from twiqrnn.cli import main; "
+        "atexit.register(lambda: print(*sys.modules)); main()"
+    )
+    arguments = "predict", tmp_path, tmp_path / "data.csv", "--out", tmp_path / "out.csv"
+    loaded = set(
+        subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split()
+    )
+    assert "twiqrnn.forecasting.stepping" in loaded
+    unwanted = {
+        "twiqrnn.forecasting.fitting",
+        "twiqrnn.training",
+        "sklearn",
+        "joblib",
+        "scipy.signal",
+    }
+    assert not loaded & unwanted

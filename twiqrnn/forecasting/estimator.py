@@ -82,6 +82,16 @@ class QRNNForecaster(sklearn.base.RegressorMixin, sklearn.base.BaseEstimator):
     Attributes:
         model_: The ``Forecaster``.
         report_: What was chosen, and notes on the data.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn import QRNNForecaster
+        >>> wave = np.sin(np.arange(200) / 3)
+        >>> estimator = QRNNForecaster(iterations=5, settings={"candidates": 1, "ahead": 2})
+        >>> estimator.fit(wave[:150]).score(wave) > 0.99
+        True
+        >>> estimator.forecast(wave)["row"].tolist()
+        [200, 201]
     """
 
     def __init__(

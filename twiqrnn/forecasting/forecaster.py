@@ -46,15 +46,39 @@ _MOSTLY = 0.9  # The share of rows at another pace above which a forecast is ref
 
 
 class ForecastWarning(UserWarning):
-    """The rows that a forecast starts from are unlike those that the model was fitted on."""
+    """The rows that a forecast starts from are unlike those that the model was fitted on.
+
+    Example:
+        >>> import warnings
+        >>> import numpy as np
+        >>> from twiqrnn.forecasting import ForecastWarning, fit
+        >>> wave = np.sin(np.arange(200) / 3)
+        >>> model = fit(wave, {"iterations": 5, "candidates": 1, "ahead": 2}).model
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     future = model.forecast(100 * wave)
+        >>> caught[0].category is ForecastWarning
+        True
+    """
 
 
 class Forecaster(Predictor[ForecastPass]):
-    """A network with its recipe. ``fit`` makes one, and ``load`` reads one.
+    """A fitted model: forecast = classical + share · (circuit - classical).
+
+    ``fit`` makes one, and ``load`` reads one.
 
     Attributes:
         network: The ``QRNN``, which works in standard units.
         params: The scaling, encoding, linear parts and intervals.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.forecasting import fit
+        >>> wave = np.sin(np.arange(200) / 3)
+        >>> model = fit(wave, {"iterations": 5, "candidates": 1, "ahead": 2}).model
+        >>> model.predict(wave).frame.columns.tolist()
+        ['row', 'prediction', 'stderr', 'lower', 'upper', 'actual']
+        >>> np.allclose(model.forecast(wave[:198])["prediction"], wave[198:], atol=0.1)
+        True
     """
 
     def __init__(self, network: QRNN, params: ForecastParams) -> None:
@@ -168,6 +192,18 @@ class Stream:
     """A model with its place in each series. It keeps no more than the longest lag needs.
 
     Rows given over several calls get the same numbers as in one. It runs on the exact engine.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.forecasting import fit
+        >>> wave = np.sin(np.arange(200) / 3)
+        >>> model = fit(wave, {"iterations": 5, "candidates": 1, "ahead": 2}).model
+        >>> stream = model.stream()
+        >>> earlier = stream.update(wave[:199])
+        >>> stream.update(wave[199:])["row"].tolist()
+        [199]
+        >>> stream.forecast()["row"].tolist()
+        [200, 201]
     """
 
     def __init__(self, model: Forecaster) -> None:
@@ -299,7 +335,20 @@ def model_file(path: str | os.PathLike[str]) -> Path:
 
 
 def load(path: str | os.PathLike[str]) -> Forecaster | NetworkPredictor:
-    """Read a model from ``fit``, ``QRNNForecaster.save`` or ``QRNN.save``. No code is run."""
+    """Read a model from ``fit``, ``QRNNForecaster.save`` or ``QRNN.save``. No code is run.
+
+    Args:
+        path: The model file, or the folder that ``twiqrnn fit`` wrote.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.forecasting import fit, load
+        >>> wave = np.sin(np.arange(200) / 3)
+        >>> model = fit(wave, {"iterations": 5, "candidates": 1, "ahead": 2}).model
+        >>> model.save("wave.json")
+        >>> load("wave.json").forecast(wave).equals(model.forecast(wave))
+        True
+    """
     document = read_document(file := model_file(path), "model")
     if "qrnn" not in document:
         raise InputError(f"{file} holds no QRNN to predict with, only: {', '.join(document)}")

@@ -96,6 +96,17 @@ class Report:
         notes: Whatever the reader should know, as sentences.
         details: More figures, which only ``to_dict`` shows.
         leads: The errors 1, 2, ... steps ahead, on the exact engine. Some of them are printed.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.forecasting import fit
+        >>> wave = np.sin(np.arange(200) / 3)
+        >>> model = fit(wave, {"iterations": 5, "candidates": 1, "ahead": 2}).model
+        >>> report = model.predict(wave, rows="test").report
+        >>> report.rows, report.scores["persistence"].label
+        (39, 'Persistence')
+        >>> [one.lead for one in report.leads]
+        [1, 2]
     """
 
     facts: dict[str, str] = field(default_factory=dict)
@@ -150,6 +161,15 @@ class Prediction:
         frame: One row for each row of the data, in its order. ``prediction`` is the output after
             reading rows up to that one, and ``stderr`` is its shot-noise error.
         report: The scores, where the data holds the true values, and notes.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.forecasting import fit
+        >>> wave = np.sin(np.arange(200) / 3)
+        >>> model = fit(wave, {"iterations": 5, "candidates": 1, "ahead": 2}).model
+        >>> result = model.predict(wave, rows="-5:", shots=1000, seed=0)
+        >>> int(result.frame["prediction"].count())
+        5
     """
 
     frame: pd.DataFrame

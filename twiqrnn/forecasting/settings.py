@@ -6,9 +6,10 @@ import pydantic
 
 from twiqrnn.config import Settings
 from twiqrnn.data import Duration, Layout, parse_horizon
-from twiqrnn.errors import checked_count
+from twiqrnn.errors import checked_choice, checked_count
 
 MAX_AHEAD = 500
+SIZES = ("n_memory", "n_output", "depth", "entangler")
 T = TypeVar("T")
 Fraction = Annotated[float, pydantic.Field(gt=0, lt=1)]
 Count = Annotated[int, pydantic.Field(ge=1)]
@@ -24,10 +25,14 @@ Choices = Annotated[
 
 
 class CellChoices(Settings):
-    """The cells to try. Each size is one value or a list; what is left out is searched.
+    """The cells to try. Each size is one value or a list, and every combination is tried.
+
+    For ``line`` and ``ising``, sizes that are left out are searched. Any other kind is given only
+    the sizes and options that are set here.
 
     Attributes:
-        kind: ``line`` for ``LineCell``, or ``ising`` for ``IsingCell``.
+        kind: A registered kind such as ``line`` or ``ising``, or ``module:name`` for your own
+            ``Cell``, or for a class or function that makes one.
         n_memory: Qubits that carry the past.
         n_output: Qubits that are measured at every step.
         depth: Layers.
@@ -35,12 +40,24 @@ class CellChoices(Settings):
         options: Further arguments of the cell's class, such as ``trotter_steps``.
     """
 
-    kind: Literal["line", "ising"] = "line"
+    kind: str = "line"
     n_memory: Choices[Count] = ()
     n_output: Choices[Count] = ()
     depth: Choices[Count] = ()
-    entangler: Choices[Literal["cz", "zz"]] = ()
+    entangler: Choices[str] = ()
     options: dict[str, Any] = pydantic.Field(default_factory=dict)
+
+    @pydantic.field_validator("options")
+    @classmethod
+    def _check_options(cls, options: dict[str, Any]) -> dict[str, Any]:
+        if taken := sorted(options.keys() & {"kind", *SIZES}):
+            raise ValueError(f"{taken[0]} is a setting of its own: give it as cell.{taken[0]}")
+        return options
+
+    @property
+    def sizes(self) -> dict[str, tuple[int | str, ...]]:
+        """The values of each size that was set."""
+        return {name: getattr(self, name) for name in SIZES if getattr(self, name)}
 
 
 class FitConfig(Settings):
@@ -71,6 +88,12 @@ class FitConfig(Settings):
         iterations: L-BFGS iterations of the winner in the search, and again after it.
         circuit_rows: The most rows that the angles are trained and chosen on.
         max_rows: The most rows that anything is fitted on. The latest are taken.
+
+    Example:
+        >>> from twiqrnn.forecasting import FitConfig
+        >>> config = FitConfig(horizon="6h", cell={"n_memory": [2, 3]}, data={"inputs": "load"})
+        >>> print(config.horizon, config.cell.n_memory, config.shots)
+        6 hours (2, 3) 4000
     """
 
     data: Layout = Layout()
@@ -86,7 +109,7 @@ class FitConfig(Settings):
     linear: bool | Literal["auto"] = "auto"
     view: Literal["auto", "level", "change"] = "auto"
     timing: Literal["auto", "timestamps", "rows"] = "auto"
-    gating: Literal["clock", "poisson", "bernoulli"] = "clock"
+    gating: str = "clock"
     scaling: Literal["auto", "together", "apart"] = "auto"
     never_negative: bool | None = None
     ridge: Choices[pydantic.PositiveFloat] = ()
@@ -111,6 +134,13 @@ class FitConfig(Settings):
         if value not in (True, False, "auto"):
             raise ValueError(f"must be auto, true or false, got {value!r}")
         return value
+
+    @pydantic.field_validator("gating")
+    @classmethod
+    def _check_gating(cls, value: str) -> str:
+        from twiqrnn.gating import SCHEDULES  # It loads torch, which other settings do not need.
+
+        return checked_choice("the schedule", value, SCHEDULES)
 
     @property
     def training_shots(self) -> int | None:

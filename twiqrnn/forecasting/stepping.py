@@ -6,9 +6,9 @@ the output depends on the device, so a device's predictions follow by putting it
 Reading a series in several stretches gives the same numbers as reading it in one.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -34,6 +34,7 @@ from twiqrnn.forecasting.sources import own_input
 from twiqrnn.models.head import shot_variance
 from twiqrnn.models.qrnn import QRNN
 
+S = TypeVar("S")
 CHUNK = 2**13  # Steps that are run at a time.
 _UNSURE = 1.5  # A radius, in logarithms, at which half of any new growth is believed.
 
@@ -59,20 +60,21 @@ class ExactPass:
     gain: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Iterable[Self], steps: int) -> Self:
-        """Consecutive stretches of ``steps`` in all as one, with only one held at a time."""
+    def in_stretches(
+        cls, advance: Callable[[S, slice], tuple[Self, S]], state: S, steps: int
+    ) -> tuple[Self, S]:
+        """A long series' pass and last state, made ``CHUNK`` steps at a time to spare memory."""
         whole: dict[str, np.ndarray] = {}
-        start = 0
-        for part in parts:
+        for start in range(0, steps, CHUNK):
+            part, state = advance(state, stretch := slice(start, start + CHUNK))
             for name, values in vars(part).items():
                 if not isinstance(values, np.ndarray):
                     whole[name] = values
                     continue
                 if not start:
                     whole[name] = np.empty((steps, *values.shape[1:]), values.dtype)
-                whole[name][start : start + len(values)] = values
-            start += len(part.x)
-        return cls(**whole)
+                whole[name][stretch] = values
+        return cls(**whole), state
 
     def prediction(self, output: np.ndarray | None = None) -> np.ndarray:
         """``(steps, targets)``, from the exact output or from a device's."""
@@ -150,13 +152,14 @@ def unscaled_pass(network: QRNN, x: np.ndarray, intervals: np.ndarray) -> ExactP
         rate = to_numpy(network.rates(x[None], intervals[None]))[0]
         unknown = np.full((len(x), network.head.shape[1]), np.nan)
         return ExactPass(x, rate, unknown, unknown, zeros, zeros + 1)
-    parts, state, head = [], None, to_numpy(network.head)
-    for start in range(0, len(x), CHUNK):
-        steps = slice(start, start + CHUNK)
-        rate, p, state = run_stretch(network, x[steps], intervals[steps], state)
+
+    def advance(memory: State | None, steps: slice) -> tuple[ExactPass, State | None]:
+        rate, p, memory = run_stretch(network, x[steps], intervals[steps], memory)
+        head = to_numpy(network.head)
         ran = x[steps], rate, p @ head, shot_variance(p, head, 1)
-        parts.append(ExactPass(*ran, zeros[steps], zeros[steps] + 1))
-    return ExactPass.joined(parts, len(x))
+        return ExactPass(*ran, zeros[steps], zeros[steps] + 1), memory
+
+    return ExactPass.in_stretches(advance, None, len(x))[0]
 
 
 @dataclass(frozen=True)
@@ -300,16 +303,12 @@ class SeriesState:
 
     def read(self, series: Series) -> tuple[ForecastPass, "SeriesState"]:
         """The pass over the rows that come next, and the state after them."""
-        state = self
 
-        def parts() -> Iterator[ForecastPass]:
-            nonlocal state
-            for start in range(0, len(series), CHUNK):
-                part, _, state = state.advance(series[start : start + CHUNK])
-                yield part
+        def advance(state: SeriesState, steps: slice) -> tuple[ForecastPass, SeriesState]:
+            exact, _, state = state.advance(series[steps])
+            return exact, state
 
-        exact = ForecastPass.joined(parts(), len(series))
-        return exact, state
+        return ForecastPass.in_stretches(advance, self, len(series))
 
     def _intervals(self, series: Series) -> np.ndarray:
         if self.step is None:

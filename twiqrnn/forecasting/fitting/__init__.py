@@ -16,7 +16,14 @@ from twiqrnn.forecasting.fitting.autoregression import fit_horizon, fit_leads
 from twiqrnn.forecasting.fitting.calibration import TrainedCircuit, calibrate, fit_blends
 from twiqrnn.forecasting.fitting.holdout import FitBatch, Holdout
 from twiqrnn.forecasting.fitting.preparation import prepare
-from twiqrnn.forecasting.fitting.search import SearchResult, cells_to_try, designs, effort, search
+from twiqrnn.forecasting.fitting.search import (
+    CircuitDesign,
+    SearchResult,
+    cells_to_try,
+    designs,
+    effort,
+    run_search,
+)
 from twiqrnn.forecasting.forecaster import Forecaster
 from twiqrnn.forecasting.params import ForecastParams
 from twiqrnn.forecasting.predictor import Outputs
@@ -35,7 +42,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Fitted:
-    """The outcome of ``fit``.
+    """What ``fit`` returns: the model, with its scores and its predictions. Print it for a report.
 
     Attributes:
         model: The forecaster.
@@ -45,6 +52,15 @@ class Fitted:
             ``train`` or ``test``.
         future: The forecasts past the end of the data, or ``None`` if ``ahead`` is 0.
         data: The series as they were read.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.forecasting import fit
+        >>> fitted = fit(np.sin(np.arange(200) / 3), {"iterations": 5, "candidates": 1, "ahead": 2})
+        >>> fitted.frame["split"].value_counts().to_dict()
+        {'train': 160, 'test': 40}
+        >>> fitted.future["row"].tolist()
+        [200, 201]
     """
 
     model: Forecaster
@@ -92,6 +108,14 @@ def fit(
         config: The settings, or a dictionary of them.
         cell: The one cell to use, such as your own, in place of those in ``config.cell``.
         progress: Whether to show a progress bar in a terminal or a notebook.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.forecasting import fit
+        >>> wave = np.sin(np.arange(200) / 3)
+        >>> fitted = fit(wave, {"iterations": 5, "candidates": 1, "ahead": 2})
+        >>> fitted.report.scores["model"].rmse < fitted.report.scores["persistence"].rmse
+        True
     """
     config = validated(FitConfig, config or {}, "config")
     if not isinstance(cell, Cell | None):
@@ -113,22 +137,27 @@ def _train(
     holdout: Holdout, cell: Cell | None, progress: bool
 ) -> tuple[SearchResult, ForecastParams, int]:
     """The five stages. They give the search, the parameters, and how many rows were used."""
-    config, batch = holdout.config, prepare(holdout)  # Stage 1: how the series are read.
+    config = holdout.config
+    cells = cells_to_try(config) if cell is None else [cell]
+    batch = prepare(holdout)  # Stage 1: how the series are read.
     main = fit_horizon(batch)  # Stage 2: the classical forecast.
-    tried = designs(config, main, cell)
+    all_inputs = cell is not None or any(one.n_features for one in cells)
+    tried = designs(config, main, cells, all_inputs=all_inputs)
     if config.noise is not None:  # A chip that will not do is refused before the search.
         from twiqrnn.backends.noise.profile import Noise
 
         Noise.of(config.noise, tried[0].cell, len(tried[0].encoding.columns))
     total = effort(len(tried), config.iterations, config.noise is not None)
     with progress_bar("Fitting", total, progress) as advance:
-        found = search(config, tried, main, advance)  # Stage 3: the circuit.
+        found = run_search(config, tried, main, advance)  # Stage 3: the circuit.
         leads = [main, *fit_leads(main)]
         # Stage 4. The winner is calibrated before it is trained on the validation steps too.
         settings, usual = calibrate(TrainedCircuit.run(config, found, batch), leads)
         found.finish()
         blend, *ahead = fit_blends(TrainedCircuit.run(config, found, batch), leads, settings)
         final = _final_blends(found, batch, usual)  # Stage 5.
+    if ":" in config.cell.kind:  # The model file must not need the user's module.
+        found.network.cell = _as_gates(found.design)
     found.network.set_head(torch.tensor(blend.head, dtype=torch.float64)[:, None])
     params = ForecastParams(
         layout=holdout.data.layout,
@@ -160,6 +189,12 @@ def _final_blends(found: SearchResult, batch: FitBatch, usual: float) -> list[Bl
     circuit, ahead = TrainedCircuit.run(whole.config, found, main.batch), fit_leads(main)
     settings, _ = calibrate(circuit, [main, *ahead], usual=usual)
     return fit_blends(circuit, ahead, settings[1:])
+
+
+def _as_gates(design: CircuitDesign) -> Cell:
+    """The design's cell as its traced gates, whatever class or function made it."""
+    cell, n_features = design.cell, len(design.encoding.columns)
+    return Cell(cell.trace(n_features), cell.n_memory, cell.n_output, cell.theta_shape, n_features)
 
 
 def _last_times(holdout: Holdout) -> dict[str, float | str]:

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from twiqrnn.cells import Cell
+from twiqrnn.cells import Cell, named_cell
 from twiqrnn.data.layout import NONE
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.classical.lags import LinearMap
 from twiqrnn.forecasting.fitting.autoregression import ARForm, ClassicalFit
 from twiqrnn.forecasting.fitting.holdout import FitBatch
 from twiqrnn.forecasting.inputs import Encoding
-from twiqrnn.forecasting.settings import FitConfig
+from twiqrnn.forecasting.settings import SIZES, FitConfig
 from twiqrnn.forecasting.sources import within_budget
 from twiqrnn.gating.gates import Gate, TimestampGate
 from twiqrnn.gating.holds import hold_gates
@@ -30,7 +30,7 @@ from twiqrnn.training.selection import Candidate, Choice, rounds, select
 
 MAX_APPLICATIONS = 8  # Of the cell, for one row after a gap in time.
 _MAX_FEATURES = 4
-_SIZES = ("n_memory", "n_output", "depth", "entangler")
+_SEARCHED = {"line": SIZES, "ising": SIZES[:3]}  # The sizes for which usual values are known.
 # CZ is native to IBM's chips, so a model that is meant for shots keeps to it.
 _FOR_SHOTS = ((2, 3, 3, "cz"), (3, 3, 3, "cz"), (2, 4, 2, "cz"))
 _FOR_EXACT = ((2, 5, 2, "zz"), (2, 4, 3, "zz"), (3, 4, 2, "zz"))
@@ -63,18 +63,14 @@ class CircuitDesign:
 
 
 def cells_to_try(config: FitConfig) -> list[Cell]:
-    """The usual cells with the config's sizes put in, or all combinations of its lists."""
+    """A cell for each combination of the config's sizes, with the usual ones where it has none."""
     asked, cells = config.cell, {}
-    names = _SIZES if asked.kind == "line" or asked.entangler else _SIZES[:3]
     for usual in _FOR_SHOTS if config.training_shots else _FOR_EXACT:
-        options = (getattr(asked, name) or [size] for name, size in zip(names, usual, strict=False))
-        for sizes in product(*options):
-            cells[sizes] = {
-                **asked.options,
-                "kind": asked.kind,
-                **dict(zip(names, sizes, strict=True)),
-            }
-    return [Cell.from_dict(settings) for settings in cells.values()]
+        defaults = dict(zip(SIZES, usual, strict=True))
+        sizes = {name: (defaults[name],) for name in _SEARCHED.get(asked.kind, ())} | asked.sizes
+        for values in product(*sizes.values()):
+            cells[values] = dict(zip(sizes, values, strict=True))
+    return [named_cell(asked.kind, **asked.options, **sizes) for sizes in cells.values()]
 
 
 def _timings(config: FitConfig, batch: FitBatch) -> list[tuple[Gate | None, str]]:
@@ -123,15 +119,16 @@ def _shapes(config: FitConfig, form: ARForm) -> Iterator[tuple[str, bool]]:
             yield view, linear
 
 
-def designs(config: FitConfig, classical: ClassicalFit, cell: Cell | None) -> list[CircuitDesign]:
+def designs(
+    config: FitConfig, classical: ClassicalFit, cells: list[Cell], *, all_inputs: bool
+) -> list[CircuitDesign]:
     """At least ``config.candidates`` designs, in which every option appears.
 
     Args:
         classical: The classical forecast at the horizon, which tells what is worth trying.
-        cell: The one cell to use, in place of the config's.
+        all_inputs: Whether the circuit must read every input, and not a choice of them.
     """
-    batch, cells = classical.batch, cells_to_try(config) if cell is None else [cell]
-    all_inputs = cell is not None or any(one.n_features for one in cells)
+    batch = classical.batch
     readable = [tuple(range(batch.n_inputs))] if all_inputs else _columns(config, classical)
     ridges = config.ridge or (_NOISY_RIDGE if batch.real.sum() < _NOISY else DEFAULT_RIDGE,)
     encoding = partial(Encoding.fit, batch.history, batch.real)
@@ -147,7 +144,7 @@ def designs(config: FitConfig, classical: ClassicalFit, cell: Cell | None) -> li
         gates = hold_gates(levels.encode(batch.history), batch.real)
         kinds = [(levels, gate, "clock", False, ridges[0]) for gate in gates] + kinds
     every = [CircuitDesign(one, *kind) for one in cells for kind in kinds]
-    listed = any(len(getattr(config.cell, name)) > 1 for name in _SIZES)
+    listed = any(len(values) > 1 for values in config.cell.sizes.values())
     return list(islice(cycle(every), max(config.candidates, len(every if listed else kinds))))
 
 
@@ -280,7 +277,7 @@ def _through_noise(finalists: list[Candidate], noise: str, iterations: int) -> i
     return iterations // (8 if any(one.x.shape[2] > 1 for one in finalists) else 2)
 
 
-def search(
+def run_search(
     config: FitConfig,
     designs: list[CircuitDesign],
     main: ClassicalFit,
