@@ -8,7 +8,7 @@ from .cells import IsingCell as IsingCell
 from .cells import LineCell as LineCell
 from .circuits.estimates import estimate as estimate
 from .circuits.sequence import sequence_qnode as sequence_qnode
-from .classification.qrnn import QRNNClassifier as QRNNClassifier
+from .classification.qrnn_classifier import QRNNClassifier as QRNNClassifier
 from .data.cases import Case as Case
 from .errors import InputError as InputError
 from .forecasting.estimator import QRNNForecaster as QRNNForecaster

@@ -12,8 +12,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from twiqrnn import Case, InputError, QRNNClassifier
-from twiqrnn.classification.base import SequenceClassifier
-from twiqrnn.classification.scaling import Scaling
+from twiqrnn.classification.sequence_classifier import SequenceClassifier
+from twiqrnn.classification.units import CaseUnits
 from twiqrnn.data.cases import as_cases
 from twiqrnn.nqde import NQDEClassifier, Solver, SolverError
 from twiqrnn.nqde.bank import Bank, bloch_means
@@ -85,7 +85,7 @@ def test_uneven_times_and_gaps_in_each_channel():
 def test_a_gap_is_filled_along_a_line_in_time():
     gappy = [[np.nan, 0, np.nan, 8, np.nan], [np.nan] * 5]
     cases = as_cases([Case(gappy, [0, 2, 4, 10, 12]), Case([[4, 4], [1, 3]], [0, 2])])
-    scaling = Scaling.fitted(cases)
+    scaling = CaseUnits.fitted(cases)
     path = scaling.path(cases[0])
     np.testing.assert_allclose(path[:, 0], [0, 1, 4])
     np.testing.assert_allclose(path[:, 1:] * scaling.scale + scaling.mean, [[0, 2], [2, 2], [8, 2]])

@@ -1,22 +1,27 @@
-"""One time step as a PennyLane quantum function."""
+"""Cells: one time step of the network, as a circuit.
 
+PennyLane takes a second to import, so it is loaded only to trace a user's function or to queue
+gates. Running a built-in or a saved cell on the exact engine does neither.
+"""
+
+import copy
 import numbers
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 
-from twiqrnn.cells.circuit import Circuit
-from twiqrnn.cells.tracing import QuantumFunction, trace, verify
+from twiqrnn.cells.circuit import Circuit, QuantumFunction
+from twiqrnn.cells.gate_writer import CircuitWriter, GateWriter
 from twiqrnn.errors import InputError, checked_count, validated
+from twiqrnn.storage import SavedKind
 
 MAX_MEMORY_WIRES = 64
 MAX_OUTPUT_WIRES = 12
 MAX_DEPTH = 200
-_MAX_VERIFIED_WIRES = 20
 
 
-class Cell:
+class Cell(SavedKind, family="cell"):
     """A user's own step: the unitary U(x, θ) on memory and output wires.
 
     One application maps the memory by ρ ↦ Tr_out[U (ρ ⊗ |0⟩⟨0|) U†] and measures the outputs.
@@ -31,9 +36,19 @@ class Cell:
         n_output: Qubits that are measured and reset at every step.
         theta_shape: Shape of the trainable parameters.
         n_features: Length of ``x``.
-    """
 
-    _built_in: ClassVar[dict[str, type["Cell"]]] = {}
+    Example:
+        >>> import pennylane as qml
+        >>> import twiqrnn
+        >>> def step(x, theta, memory, output):
+        ...     qml.RY(theta[0] * x[0], output[0])
+        ...     qml.CRX(theta[1], [output[0], memory[0]])
+        ...     qml.CNOT([memory[0], output[0]])
+        >>> cell = twiqrnn.Cell(step, n_memory=1, n_output=1, theta_shape=2)
+        >>> twiqrnn.outcome_probs(cell, [3.1416, 0.0], [[[0.0], [1.0]]]).round(3)
+        array([[[1., 0.],
+                [0., 1.]]])
+    """
 
     def __init__(
         self,
@@ -49,6 +64,8 @@ class Cell:
         self.n_output = checked_count("n_output", n_output, MAX_OUTPUT_WIRES)
         self.theta_shape = tuple(checked_count("theta_shape", n, 10**6) for n in np.ravel(shape))
         self.n_features = n_features and checked_count("n_features", n_features, 10**4)
+        # Settings name a class, which must be imported wherever the file is opened. Gates do not.
+        self.saved_as_settings = self.has_own_kind()
         self._circuits: dict[int, Circuit] = {}
 
     def __call__(self, x: Any, theta: Any, memory: Sequence[Any], output: Sequence[Any]) -> None:
@@ -68,56 +85,83 @@ class Cell:
             raise InputError(
                 f"x has {n_features} features, but the cell has n_features={self.n_features}"
             )
-        if isinstance(self.function, Circuit):
-            return self.function
         if n_features not in self._circuits:
-            sizes = self.n_memory, self.n_output
-            circuit = trace(self.function, *sizes, n_features, self.theta_shape)
-            if type(self) not in self._built_in.values() and sum(sizes) <= _MAX_VERIFIED_WIRES:
-                verify(circuit, self.function)
-            self._circuits[n_features] = circuit
+            self._circuits[n_features] = self._traced(n_features)
         return self._circuits[n_features]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data from which ``Cell.from_dict`` rebuilds the cell."""
-        return {"kind": "traced", **self.trace(self.n_features or 1).model_dump(mode="json")}
+    def with_features(self, n_features: int) -> Self:
+        """A copy for inputs of this length only, so that it is saved for them."""
+        narrowed = copy.copy(self)
+        narrowed._circuits = dict(self._circuits)  # Tracing leaves this cell as it was.
+        circuit = narrowed.trace(n_features)
+        narrowed.n_features, narrowed._circuits = n_features, {n_features: circuit}
+        return narrowed
 
-    @staticmethod
-    def from_dict(data: dict[str, Any]) -> "Cell":
-        """Rebuild a built-in cell from its settings, or a user's cell from its traced gates."""
-        if not isinstance(data, dict):
-            raise InputError(f"a cell is a mapping with a kind, got {type(data).__name__}")
-        settings = dict(data)
-        kind = str(settings.pop("kind", None))
-        if kind == "traced":
-            c = validated(Circuit, settings, "cell")
-            return Cell(c, c.n_memory, c.n_output, c.theta_shape, c.n_features)
-        if kind not in Cell._built_in:
-            raise InputError(f"cell kind must be one of {[*Cell._built_in, 'traced']}, got {kind}")
-        try:
-            return Cell._built_in[kind](**settings)
-        except TypeError as error:
-            raise InputError(f"cell: {error}") from None
+    def _writer(self, n_features: int) -> CircuitWriter:
+        return CircuitWriter(self.n_memory, self.n_output, n_features, self.theta_shape)
+
+    def _traced(self, n_features: int) -> Circuit:
+        from twiqrnn.cells.tracing import trace
+
+        return trace(self.function, self._writer(n_features))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data from which ``Cell.from_dict`` rebuilds the cell.
+
+        A cell with a ``kind`` of its own is saved as its settings. Any other is saved as its gates,
+        for the length of input that it has run on.
+        """
+        if self.saved_as_settings:
+            return super().to_dict()
+        if len(self._circuits) > 1:
+            raise InputError(
+                "the cell is saved as its gates, which differ for the inputs of "
+                f"{sorted(self._circuits)} features that it has run on: use `cell.with_features(n)`"
+            )
+        n_features = self.n_features or next(iter(self._circuits), None)
+        circuit = self.trace(n_features) if n_features else self._traced(1)
+        return TracedCell(**circuit.model_dump()).to_dict()
+
+
+class TracedCell(Cell):
+    """A user's cell as it comes out of a file: the fields of its ``Circuit``, and no code."""
+
+    kind = "traced"
+
+    def __init__(self, **fields: Any) -> None:
+        self.circuit = circuit = validated(Circuit, fields, "cell")
+        sizes = circuit.n_memory, circuit.n_output, circuit.theta_shape, circuit.n_features
+        super().__init__(circuit, *sizes)
+        self._circuits[circuit.n_features] = circuit
+
+    def _contents(self) -> dict[str, Any]:
+        return self.circuit.model_dump(mode="json")
 
 
 class BuiltInCell(Cell):
-    """A cell that is saved as its settings, and takes as many features as it has room for."""
+    """A cell that is saved as its ``kind`` and ``settings``, as ``LineCell`` is.
 
-    kind: ClassVar[str]
-    settings: ClassVar[tuple[str, ...]]
-
-    def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls):
-            Cell._built_in[cls.kind] = cls
+    A subclass states its gates in ``write``, and passes ``self._step`` as its function. Both its
+    ``Circuit`` and its PennyLane operations come from ``write``. It may instead override ``_step``
+    with a PennyLane function, which is then traced as any user's is.
+    """
 
     def __repr__(self) -> str:
-        values = {name: getattr(self, name) for name in self.settings}
-        shown = (f"{name}={value!r}" for name, value in values.items() if not np.ndim(value))
-        return f"{type(self).__name__}({', '.join(shown)})"
+        return f"{type(self).__name__}({self.shown_settings()})"
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data from which ``Cell.from_dict`` rebuilds the cell."""
-        if "kind" not in vars(type(self)):  # A user's subclass may queue other gates.
-            return super().to_dict()
-        values = {name: np.asarray(getattr(self, name)).tolist() for name in self.settings}
-        return {"kind": self.kind, **values}
+    def write(self, gates: GateWriter, x: Any, theta: Any, memory: list, output: list) -> None:
+        """State the gates of one step."""
+        raise NotImplementedError
+
+    def _step(self, x: Any, theta: Any, memory: Sequence[Any], output: Sequence[Any]) -> None:
+        from twiqrnn.cells.queuing import QueueWriter
+
+        self.write(QueueWriter(), x, theta, list(memory), list(output))
+
+    def _traced(self, n_features: int) -> Circuit:
+        only_written = getattr(self.function, "__func__", None) is BuiltInCell._step
+        if not (only_written and self.has_own_kind()):
+            return super()._traced(n_features)
+        writer = self._writer(n_features)
+        self.write(writer, *writer.arguments)
+        return writer.finish()

@@ -1,16 +1,18 @@
 """A traced cell: its gates and the formulas of their angles, as plain data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
-import pennylane as qml
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from twiqrnn.cells.formulas import Formulas, check_nodes
-from twiqrnn.cells.gates import Gate, Rotation
+from twiqrnn.cells.quantum_gates import QuantumGate, Rotation
 from twiqrnn.config import Settings
+
+# f(x, theta, memory, output), which queues one step's gates in PennyLane.
+QuantumFunction = Callable[[Any, Any, Sequence[Any], Sequence[Any]], Any]
 
 
 class Circuit(Settings):
@@ -28,7 +30,7 @@ class Circuit(Settings):
     theta_shape: tuple[NonNegativeInt, ...]
     nodes: list[tuple[str | int | float, ...]]
     angle_nodes: list[NonNegativeInt]
-    gates: list[Gate]
+    gates: list[QuantumGate]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -53,15 +55,12 @@ class Circuit(Settings):
 
     def angles(self, x: Any, theta: Any) -> Any:
         """Every angle, ``(rows, angles)``, at inputs ``x`` of shape ``(rows, features)``."""
-        return self.formulas(x, theta, qml.math)
+        from pennylane import math as any_array_math
+
+        return self.formulas(x, theta, any_array_math)
 
     def __call__(self, x: Any, theta: Any, memory: Sequence[Any], output: Sequence[Any]) -> None:
-        """Queue the gates, as the function that was traced did."""
-        labels = [*memory, *output]
-        angles = self.angles(qml.math.reshape(x, (1, -1)), theta)[0]
-        for gate in self.gates:
-            wires = [labels[wire] for wire in gate.wires]
-            if isinstance(gate, Rotation):
-                gate.operation(wires, angles[gate.angle])
-            else:
-                gate.operation(wires)
+        """Queue the gates in PennyLane, as the function that was traced did."""
+        from twiqrnn.cells.queuing import queue_circuit
+
+        queue_circuit(self, x, theta, [*memory, *output])

@@ -1,13 +1,12 @@
 """The cell of Nikoloska et al., arXiv:2301.08173, section 5.2.1."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pennylane as qml
 from numpy.typing import ArrayLike
 
 from twiqrnn.cells.base import MAX_DEPTH, BuiltInCell
+from twiqrnn.cells.gate_writer import GateWriter
 from twiqrnn.errors import InputError, checked_count
 
 
@@ -42,6 +41,13 @@ class IsingCell(BuiltInCell):
         shared_angles: Give all wires of a layer the same three angles, so that ``theta`` has
             shape ``(depth, 1, 3)``.
         seed: Seed of the default fields and couplings.
+
+    Example:
+        >>> import twiqrnn
+        >>> cell = twiqrnn.IsingCell(1, 1, fields=[0.3, -0.5], couplings=[[0, 0], [0.8, 0]])
+        >>> x = [[[0.1], [0.5]]]  # One sequence of two steps.
+        >>> twiqrnn.outcome_probs(cell, cell.initial_theta(), x).shape
+        (1, 2, 2)
     """
 
     kind = "ising"
@@ -80,37 +86,35 @@ class IsingCell(BuiltInCell):
         self.trotter_steps = trotter_steps
         self.reupload, self.shared_angles = bool(reupload), bool(shared_angles)
 
-    def _step(self, x: Any, theta: Any, memory: Sequence[Any], output: Sequence[Any]) -> None:
+    def write(self, gates: GateWriter, x: Any, theta: Any, memory: list, output: list) -> None:
         wires = [*memory, *output]
         for layer in range(self.depth):
             if layer == 0 or self.reupload:
                 for k, wire in enumerate(output):
-                    qml.RY(qml.math.arccos(x[k % len(x)]), wire)
+                    gates.rotate("Y", gates.math.arccos(x[k % len(x)]), [wire])
             for w, wire in enumerate(wires):
                 angles = theta[layer, 0 if self.shared_angles else w]
-                qml.RX(angles[0], wire)
-                qml.RZ(angles[1], wire)
-                qml.RX(angles[2], wire)
-            self._evolve(wires)
+                gates.rotate("X", angles[0], [wire])
+                gates.rotate("Z", angles[1], [wire])
+                gates.rotate("X", angles[2], [wire])
+            self._write_dynamics(gates, wires)
 
-    def _evolve(self, wires: Sequence[Any]) -> None:
+    def _write_dynamics(self, gates: GateWriter, wires: list) -> None:
         fields = list(zip(self.fields, wires, strict=True))
         pairs = [
-            (self.couplings[i, j], wires[j], wires[i])
+            (self.couplings[i, j], (wires[j], wires[i]))
             for i, j in zip(*np.nonzero(np.tril(self.couplings, -1)), strict=True)
         ]
         if self.trotter_steps is None:
-            with qml.QueuingManager.stop_recording():
-                terms = [a * qml.X(wire) for a, wire in fields]
-                terms += [J * (qml.Z(one) @ qml.Z(other)) for J, one, other in pairs]
-                hamiltonian = qml.sum(*terms)
-            qml.evolve(hamiltonian, self.dt)
+            hamiltonian = [(a, {wire: "X"}) for a, wire in fields]
+            hamiltonian += [(J, dict.fromkeys(pair, "Z")) for J, pair in pairs]
+            gates.evolve(hamiltonian, self.dt, wires)
             return
         tau = self.dt / self.trotter_steps
         for _ in range(self.trotter_steps):
             for a, wire in fields:
-                qml.RX(a * tau, wire)
-            for J, one, other in pairs:
-                qml.IsingZZ(2 * J * tau, [one, other])
+                gates.rotate("X", a * tau, [wire])
+            for J, pair in pairs:
+                gates.rotate("ZZ", 2 * J * tau, pair)
             for a, wire in fields:
-                qml.RX(a * tau, wire)
+                gates.rotate("X", a * tau, [wire])

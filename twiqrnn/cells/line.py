@@ -1,13 +1,12 @@
 """A cell that fits a line of qubits on a chip."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pennylane as qml
 
 from twiqrnn.cells.base import MAX_DEPTH, BuiltInCell
+from twiqrnn.cells.gate_writer import GateWriter
 from twiqrnn.errors import checked_choice, checked_count
 
 
@@ -26,6 +25,15 @@ class LineCell(BuiltInCell):
         depth: Layers of entanglers.
         entangler: ``cz``, or ``zz`` for IsingZZ(θ[l,i,3]) between places i and i + 1, which
             fits more closely and takes two CZ gates on a chip.
+
+    Example:
+        >>> import twiqrnn
+        >>> cell = twiqrnn.LineCell(n_memory=2, n_output=1, depth=2)
+        >>> cell.theta_shape
+        (3, 3, 3)
+        >>> x = [[[0.1], [0.5]]]  # One sequence of two steps.
+        >>> twiqrnn.outcome_probs(cell, cell.initial_theta(), x).shape
+        (1, 2, 2)
     """
 
     kind = "line"
@@ -44,7 +52,7 @@ class LineCell(BuiltInCell):
         """Parameters to start training from: uniform in [-1, 1]."""
         return np.random.default_rng(seed).uniform(-1, 1, self.theta_shape)
 
-    def _step(self, x: Any, theta: Any, memory: Sequence[Any], output: Sequence[Any]) -> None:
+    def write(self, gates: GateWriter, x: Any, theta: Any, memory: list, output: list) -> None:
         # Each register is spread evenly along the line.
         places = {w: (k + 0.5) / len(part) for part in (memory, output) for k, w in enumerate(part)}
         line = sorted(places, key=places.__getitem__)
@@ -54,11 +62,12 @@ class LineCell(BuiltInCell):
             for i, wire in enumerate(line):
                 angles = theta[layer, i]
                 if layer or wire in memory:  # An output starts in |0⟩, which RZ leaves alone.
-                    qml.RZ(angles[0], wire)
-                qml.RY(angles[1] + angles[2] * x[(i + layer * stride) % len(x)], wire)
+                    gates.rotate("Z", angles[0], [wire])
+                feature = x[(i + layer * stride) % len(x)]
+                gates.rotate("Y", angles[1] + angles[2] * feature, [wire])
             if layer < self.depth:
                 for i, pair in neighbours[::2] + neighbours[1::2]:
                     if self.entangler == "cz":
-                        qml.CZ(pair)
+                        gates.apply("CZ", pair)
                     else:
-                        qml.IsingZZ(theta[layer, i, 3], pair)
+                        gates.rotate("ZZ", theta[layer, i, 3], pair)

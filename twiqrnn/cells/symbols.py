@@ -1,6 +1,7 @@
 """Stand-ins for numbers that record the arithmetic done on them."""
 
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -9,12 +10,21 @@ import numpy as np
 from twiqrnn.cells.formulas import FUNCTIONS, OPERATORS, Node
 from twiqrnn.errors import InputError
 
+# Where PennyLane builds a Hamiltonian, it asks whether a coefficient is 1 or about 0, only to save
+# a factor or a term. "No" is a safe answer to that for every value.
+_SIMPLIFYING_MODULES = ("pennylane.ops.functions.dot", "pennylane.pauli.pauli_arithmetic")
+
 
 def real(value: complex) -> float:
     """An angle as a float."""
     if value.imag:
         raise InputError(f"a cell must be unitary, so its angles must be real; got {value}")
     return float(value.real)
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether a number or an array depends on ``x`` or ``theta``."""
+    return np.asarray(value).dtype == object
 
 
 class Recorder:
@@ -32,7 +42,7 @@ class Recorder:
         value = np.asarray(value).item()
         if isinstance(value, Symbol):
             return value
-        if isinstance(value, _Scaled):
+        if isinstance(value, ComplexSymbol):
             return self.record("mul", value.symbol.position, self.symbol(value.factor).position)
         return self.record("const", real(value))
 
@@ -67,12 +77,17 @@ class Symbol:
             "compute its angles with arithmetic and qml.math or NumPy functions"
         )
 
+    def _is_special(self, _: Any) -> bool:
+        asker = sys._getframe(1).f_globals.get("__name__")
+        return False if asker in _SIMPLIFYING_MODULES else self._refuse()
+
     __bool__ = __float__ = __int__ = __complex__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
+    __lt__ = __gt__ = __ge__ = __ne__ = _refuse
+    __eq__ = __le__ = _is_special
     __hash__ = object.__hash__
 
 
-class _Scaled:
+class ComplexSymbol:
     """A symbol times a complex number, as in the exponent of ``qml.evolve``."""
 
     ndim = 0
@@ -81,18 +96,34 @@ class _Scaled:
     def __init__(self, symbol: Symbol, factor: complex) -> None:
         self.symbol, self.factor = symbol, factor
 
-    def __mul__(self, other: complex) -> "_Scaled":
-        return _Scaled(self.symbol, self.factor * other)
+    @property
+    def real(self) -> Any:
+        """The real part, by which PennyLane tells that an exponential is unitary."""
+        return ComplexSymbol(self.symbol, self.factor.real) if self.factor.real else 0.0
+
+    def __mul__(self, other: complex) -> "ComplexSymbol":
+        return ComplexSymbol(self.symbol, self.factor * other)
 
     __rmul__ = __mul__
 
 
+def _scaled_operator(operator: Any, symbol: Any, name: str, reflected: bool) -> Any:
+    """``operator`` times or over ``symbol``, which PennyLane does not take for a number."""
+    from pennylane import s_prod
+
+    if name == "truediv" and reflected:
+        return s_prod(1 / symbol, operator, lazy=False)
+    return s_prod(symbol, operator, lazy=False) if name == "mul" else NotImplemented
+
+
 def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(self: Symbol, *others: Any) -> Any:
+        if others and hasattr(others[0], "pauli_rep"):  # A PennyLane operator, as in θ * qml.X(0).
+            return _scaled_operator(others[0], self, name, reflected)
         if not all(isinstance(other, Symbol | numbers.Number) for other in others):
             return NotImplemented
         if name == "mul" and isinstance(others[0], complex):
-            return _Scaled(self, others[0])
+            return ComplexSymbol(self, others[0])
         positions = [self.recorder.symbol(value).position for value in (self, *others)]
         return self.recorder.record(name, *(positions[::-1] if reflected else positions))
 

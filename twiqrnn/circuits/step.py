@@ -12,7 +12,8 @@ import scipy.linalg
 from pennylane.operation import Operator
 
 from twiqrnn.cells import Circuit
-from twiqrnn.cells.gates import Evolution, Rotation
+from twiqrnn.cells.quantum_gates import Evolution, Rotation
+from twiqrnn.cells.queuing import fixed_operation
 from twiqrnn.errors import InputError
 from twiqrnn_devices import Template
 
@@ -77,7 +78,7 @@ def _template(circuit: Circuit, control: int | None, tolerance: float | None) ->
         elif isinstance(gate, Evolution):
             gates.append(_fixed(qml.QubitUnitary(_evolved(gate.terms), gate.wires), control))
         else:
-            gates.append(_fixed(gate.operation(gate.wires), control))
+            gates.append(_fixed(fixed_operation(gate, gate.wires), control))
     n_wires = circuit.n_memory + circuit.n_output + (control is not None)
     return Template(gates, free, n_wires, "U" if control is None else "CU")
 

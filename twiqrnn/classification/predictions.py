@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix
 
 from twiqrnn.circuits.config import DeviceConfig, check_uncut
-from twiqrnn.classification.base import SequenceClassifier, check_labels
+from twiqrnn.classification.sequence_classifier import SequenceClassifier, check_labels
 from twiqrnn.config import Settings, load_config
 from twiqrnn.data.case_files import CaseSet, read_cases
 from twiqrnn.data.case_tables import CaseLayout
@@ -22,7 +22,7 @@ QUANTUM_INSPIRED = (
 )
 
 
-class Reading(Settings):
+class CaseFileConfig(Settings):
     """The settings of ``predict`` for a classifier."""
 
     data: CaseLayout = CaseLayout()
@@ -41,7 +41,7 @@ def label_file(
     classifier, new = load_with_cases(model, data, overrides, rows)
     check_uncut(device)
     on_device = device.device != "exact" or device.shots_or(None) is not None
-    if on_device and classifier.model != "qrnn":
+    if on_device and classifier.kind != "qrnn":
         raise InputError(QUANTUM_INSPIRED)
     exact = predictions = labelled(classifier, new, classifier.predict_proba(new.cases))
     if on_device:
@@ -67,7 +67,7 @@ def circuit_inputs(
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     """The `QRNN`, and the ``x`` and ``rate`` that `label_file` would run it on."""
     classifier, new = load_with_cases(model, data, overrides, rows)
-    if classifier.model != "qrnn":
+    if classifier.kind != "qrnn":
         raise InputError(QUANTUM_INSPIRED)
     return classifier.qrnn_, *classifier.inputs(new.cases)
 
@@ -77,7 +77,7 @@ def load_with_cases(
 ) -> tuple[Any, CaseSet]:
     """A saved classifier, and the cases of a file that is laid out as its training file was."""
     classifier = SequenceClassifier.load(model)
-    new = read_like(data, classifier.layout_, load_config(Reading, None, overrides).data)
+    new = read_like(data, classifier.layout_, load_config(CaseFileConfig, None, overrides).data)
     if rows is not None:
         from twiqrnn.data.rows import chosen_rows
 

@@ -32,7 +32,7 @@ def adapt(
     from twiqrnn.forecasting import hardware
     from twiqrnn.forecasting.files import load_with_data
     from twiqrnn.forecasting.forecaster import model_file
-    from twiqrnn.storage.targets import check_document
+    from twiqrnn.storage.output_checks import check_document
     from twiqrnn_devices import JobsPending
 
     config = device_config(
@@ -62,7 +62,7 @@ def calibration(
     from twiqrnn.backends.noise.profile import noise_config
     from twiqrnn.circuits.calibrations import save_calibration
     from twiqrnn.circuits.devices import open_device
-    from twiqrnn.storage.targets import check_document
+    from twiqrnn.storage.output_checks import check_document
 
     check_document(out, "calibration")
     chip = open_device(noise_config(backend), None, 0).device.backend_for([])

@@ -28,7 +28,9 @@ def classify(
     ] = None,
 ) -> None:
     """Train a classifier of whole sequences, and label the test cases with it."""
-    from twiqrnn.classification.files import Config, classify_files
+    from twiqrnn.classification.classify_files import ClassifyConfig, classify_files
     from twiqrnn.config import load_config
 
-    classify_files(train, test, out, model, seed, load_config(Config, config, overrides or ()))
+    classify_files(
+        train, test, out, model, seed, load_config(ClassifyConfig, config, overrides or ())
+    )

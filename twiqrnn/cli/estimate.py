@@ -40,7 +40,7 @@ def estimate(
     from twiqrnn.forecasting.forecaster import model_file
     from twiqrnn.forecasting.hardware import outlook
     from twiqrnn.storage import replacing
-    from twiqrnn.storage.targets import check_output
+    from twiqrnn.storage.output_checks import check_output
 
     config = device_config(device, shots=shots, budget=budget, run=run)
     model = model_file(model)

@@ -15,7 +15,7 @@ import pyarrow.csv
 from twiqrnn.data.spelling import matches
 from twiqrnn.errors import InputError
 from twiqrnn.storage import replacing
-from twiqrnn.storage.targets import check_output
+from twiqrnn.storage.output_checks import check_output
 
 _FORMULA = r"'*\s*[-=+@\t\r＝＋－＠]"
 

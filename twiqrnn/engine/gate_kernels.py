@@ -26,8 +26,10 @@ from twiqrnn.engine.simd import (
 ROTATION, DIAGONAL, DENSE = 0, 1, 2
 
 
-class Program(NamedTuple):
-    """Gates as arrays. A row of ``gates`` is one of:
+class CircuitArrays(NamedTuple):
+    """A ``Circuit`` as numba can read it. The memory has ``d`` basis states.
+
+    A row of ``gates`` is one of:
 
     - ``ROTATION``, angle number, mask of flipped bits, offset in ``values`` of -iP's entries;
     - ``DIAGONAL``, 0, 0, offset in ``values`` of the phases;
@@ -61,10 +63,10 @@ def _rotate(psi: np.ndarray, flip: int, entries: np.ndarray, cos: Any, sin: Any)
 
 
 @kernel
-def _apply_fixed(psi: np.ndarray, program: Program, gate: int, sign: float) -> None:
+def _apply_fixed(psi: np.ndarray, circuit: CircuitArrays, gate: int, sign: float) -> None:
     """Apply a fixed gate, or with a ``sign`` of -1 its inverse."""
-    kind, size, order, offset = program.gates[gate]
-    values, zero, flip = program.values[offset:], splat(0.0), splat(sign)
+    kind, size, order, offset = circuit.gates[gate]
+    values, zero, flip = circuit.values[offset:], splat(0.0), splat(sign)
     if kind == DIAGONAL:
         for i in range(len(psi)):
             re, im = spread(values, i)
@@ -74,7 +76,7 @@ def _apply_fixed(psi: np.ndarray, program: Program, gate: int, sign: float) -> N
     block = aligned(2 * size * WIDTH)
     for start in range(order, order + len(psi), size):
         for c in range(size):  # The inverse is the transpose between two conjugations.
-            re, im = pair(psi, program.orders[start + c])
+            re, im = pair(psi, circuit.orders[start + c])
             put(block, c, (re, flip * im))
         for i in range(0, size, 2):
             first = second = zero, zero
@@ -82,13 +84,13 @@ def _apply_fixed(psi: np.ndarray, program: Program, gate: int, sign: float) -> N
                 at, value = i * row + c * column, pair(block, c)
                 first = multiply_add(first, value, spread(values, at))
                 second = multiply_add(second, value, spread(values, at + row))
-            put(psi, program.orders[start + i], (first[0], flip * first[1]))
-            put(psi, program.orders[start + i + 1], (second[0], flip * second[1]))
+            put(psi, circuit.orders[start + i], (first[0], flip * first[1]))
+            put(psi, circuit.orders[start + i + 1], (second[0], flip * second[1]))
 
 
 @kernel
-def _new_state(program: Program) -> np.ndarray:
-    size = program.d * program.n_outcomes
+def _new_state(circuit: CircuitArrays) -> np.ndarray:
+    size = circuit.d * circuit.n_outcomes
     return aligned(2 * size * WIDTH).reshape(size, 2, WIDTH)
 
 
@@ -128,42 +130,46 @@ def _exchange(psi: np.ndarray, table: np.ndarray, b: int, to_table: bool) -> Non
 
 
 @kernel
-def simulate(program: Program, angles: np.ndarray, table: np.ndarray) -> None:
+def simulate(circuit: CircuitArrays, angles: np.ndarray, table: np.ndarray) -> None:
     """Fill ``table`` with the Kraus operators for each row of ``angles``."""
-    psi = _new_state(program)
+    psi = _new_state(circuit)
     for first in range(0, len(angles), WIDTH):
         trig = _half_angles(angles[first : first + WIDTH])
-        for b in range(program.d):
+        for b in range(circuit.d):
             psi[:] = 0
-            put(psi, b * program.n_outcomes, (splat(1.0), splat(0.0)))
-            for gate in range(len(program.gates)):
-                kind, angle, flip, offset = program.gates[gate]
+            put(psi, b * circuit.n_outcomes, (splat(1.0), splat(0.0)))
+            for gate in range(len(circuit.gates)):
+                kind, angle, flip, offset = circuit.gates[gate]
                 if kind == ROTATION:
-                    _rotate(psi, flip, program.values[offset:], *pair(trig, angle))
+                    _rotate(psi, flip, circuit.values[offset:], *pair(trig, angle))
                 else:
-                    _apply_fixed(psi, program, gate, 1.0)
+                    _apply_fixed(psi, circuit, gate, 1.0)
             _exchange(psi, table[first : first + WIDTH], b, True)
 
 
 @kernel
 def simulate_adjoint(
-    program: Program, angles: np.ndarray, table: np.ndarray, d_table: np.ndarray, out: np.ndarray
+    circuit: CircuitArrays,
+    angles: np.ndarray,
+    table: np.ndarray,
+    d_table: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Fill ``out`` with the gradient in ``angles``, undoing gates instead of storing states."""
-    psi, cotangent, zero = _new_state(program), _new_state(program), splat(0.0)
+    psi, cotangent, zero = _new_state(circuit), _new_state(circuit), splat(0.0)
     for first in range(0, len(angles), WIDTH):
         rows = slice(first, first + WIDTH)
         trig, slopes = _half_angles(angles[rows]), aligned(angles.shape[1] * WIDTH)
-        for b in range(program.d):
+        for b in range(circuit.d):
             _exchange(psi, table[rows], b, False)
             _exchange(cotangent, d_table[rows], b, False)
-            for gate in range(len(program.gates) - 1, -1, -1):
-                kind, angle, flip, offset = program.gates[gate]
+            for gate in range(len(circuit.gates) - 1, -1, -1):
+                kind, angle, flip, offset = circuit.gates[gate]
                 if kind != ROTATION:
-                    _apply_fixed(psi, program, gate, -1.0)
-                    _apply_fixed(cotangent, program, gate, -1.0)
+                    _apply_fixed(psi, circuit, gate, -1.0)
+                    _apply_fixed(cotangent, circuit, gate, -1.0)
                     continue
-                entries, slope = program.values[offset:], load(slopes, angle)
+                entries, slope = circuit.values[offset:], load(slopes, angle)
                 for i in range(len(psi)):
                     turned = multiply_add((zero, zero), pair(psi, i ^ flip), spread(entries, i))
                     slope = slope + dot(pair(cotangent, i), turned)

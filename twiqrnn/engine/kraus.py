@@ -4,15 +4,13 @@ import functools
 from typing import Any
 
 import numpy as np
-import pennylane as qml
 import torch
 
 from twiqrnn.cells import Circuit
-from twiqrnn.cells.gates import Fixed, Rotation
-from twiqrnn.cells.tracing import private_queue
+from twiqrnn.cells.quantum_gates import FixedGate, Rotation
 from twiqrnn.derivatives import FirstOrder
 from twiqrnn.engine import gate_kernels
-from twiqrnn.engine.gate_kernels import DENSE, DIAGONAL, ROTATION, Program
+from twiqrnn.engine.gate_kernels import DENSE, DIAGONAL, ROTATION, CircuitArrays
 from twiqrnn.engine.simd import WIDTH
 from twiqrnn.engine.threads import in_parallel
 from twiqrnn.errors import InputError
@@ -52,19 +50,17 @@ def _generator(gate: Rotation, n: int) -> tuple[int, np.ndarray]:
     return flip, entries
 
 
-def _matrix(gate: Fixed) -> np.ndarray:
+def _matrix(gate: FixedGate) -> np.ndarray:
     if len(gate.wires) > MAX_DENSE_WIRES:
         raise InputError(
             f"one gate on {len(gate.wires)} wires is too large for memory (the limit is "
             f"{MAX_DENSE_WIRES}): split it up, as IsingCell's trotter_steps does"
         )
-    with private_queue():
-        matrix = qml.matrix(gate.operation(gate.wires), wire_order=gate.wires)
-    return np.asarray(matrix, dtype=complex)
+    return gate.matrix()
 
 
 @functools.lru_cache(maxsize=32)
-def _compile(circuit: Circuit) -> Program:
+def _compile(circuit: Circuit) -> CircuitArrays:
     check_size(circuit.n_memory, circuit.n_output)
     n = circuit.n_memory + circuit.n_output
     rows: list[list[int]] = []
@@ -96,17 +92,17 @@ def _compile(circuit: Circuit) -> Program:
             orders.append(order.ravel())
     gates = np.array(rows, dtype=np.int64).reshape(-1, 4)
     sizes = 2**circuit.n_memory, 2**circuit.n_output
-    return Program(gates, np.concatenate(values), np.concatenate(orders), *sizes)
+    return CircuitArrays(gates, np.concatenate(values), np.concatenate(orders), *sizes)
 
 
 class _Simulation(FirstOrder):
     @staticmethod
-    def forward(ctx: Any, angles: torch.Tensor, program: Program) -> torch.Tensor:
+    def forward(ctx: Any, angles: torch.Tensor, circuit: CircuitArrays) -> torch.Tensor:
         values = angles.numpy(force=True)
-        table = np.zeros((len(values), *table_shape(program.d, program.n_outcomes)))
-        ctx.program, ctx.cost = program, 4 * table.size * len(program.gates)
+        table = np.zeros((len(values), *table_shape(circuit.d, circuit.n_outcomes)))
+        ctx.circuit, ctx.cost = circuit, 4 * table.size * len(circuit.gates)
         in_parallel(
-            lambda i, j: gate_kernels.simulate(program, values[i:j], table[i:j]),
+            lambda i, j: gate_kernels.simulate(circuit, values[i:j], table[i:j]),
             len(values),
             ctx.cost,
         )
@@ -119,7 +115,7 @@ class _Simulation(FirstOrder):
         arrays = [t.contiguous().numpy(force=True) for t in (*ctx.saved_tensors, d_table)]
         arrays.append(np.zeros_like(arrays[0]))
         in_parallel(
-            lambda i, j: gate_kernels.simulate_adjoint(ctx.program, *(a[i:j] for a in arrays)),
+            lambda i, j: gate_kernels.simulate_adjoint(ctx.circuit, *(a[i:j] for a in arrays)),
             len(d_table),
             3 * ctx.cost,
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from twiqrnn.classification.base import classifier_class, stratified_folds
+from twiqrnn.classification.sequence_classifier import SequenceClassifier, stratified_folds
 from twiqrnn.data.case_files import read_cases
 from twiqrnn.data.cases import Case, as_cases
 from twiqrnn.data.spirals import spirals
@@ -56,7 +56,7 @@ def score_model(
     if model in CANDIDATES:
         accuracy = np.mean(baseline_labels(model, settings, *train, test[0], seed) == test[1])
         return {"accuracy": accuracy, "cpu_seconds": time.process_time() - start}
-    fitted = classifier_class(model)().set_params(**settings, random_state=seed).fit(*train)
+    fitted = SequenceClassifier.named(model)().set_params(**settings, random_state=seed).fit(*train)
     result = {"accuracy": fitted.score(*test), "cpu_seconds": time.process_time() - start}
     for part, weights in zip(getattr(fitted, "validation_", ()), np.eye(2), strict=False):
         alone: Any = copy.copy(fitted)

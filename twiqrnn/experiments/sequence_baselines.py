@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from twiqrnn.classification.batches import by_length, padded
 from twiqrnn.classification.descent import descend, epochs_for
-from twiqrnn.classification.scaling import Scaling
+from twiqrnn.classification.path_batches import by_length, padded_batch
+from twiqrnn.classification.units import CaseUnits
 from twiqrnn.data.cases import Case
 from twiqrnn.errors import import_extra
 from twiqrnn.nqde.bank import on_even_grid
@@ -84,7 +84,7 @@ def baseline_labels(
     seed: int,
 ) -> np.ndarray:
     """Train one of ``CANDIDATES`` with these settings, and label the test cases."""
-    scaling = Scaling.fitted(train)
+    scaling = CaseUnits.fitted(train)
     classes, codes = np.unique(labels, return_inverse=True)
     known, new = ([scaling.path(case) for case in cases] for cases in (train, test))
     if name == "minirocket":
@@ -108,7 +108,7 @@ def _network(
     seed: int,
 ) -> np.ndarray:
     def loss(cases: np.ndarray) -> Tensor:
-        scores = model.scores(padded(known, cases).float())
+        scores = model.scores(padded_batch(known, cases).float())
         return nn.functional.cross_entropy(scores, torch.from_numpy(codes[cases]))
 
     optimizer = torch.optim.AdamW(model.parameters(), rate)
@@ -118,7 +118,7 @@ def _network(
     predicted = np.empty(len(new), dtype=int)
     with torch.no_grad():
         for cases in by_length(new, 256):
-            predicted[cases] = model.scores(padded(new, cases).float()).argmax(dim=1).numpy()
+            predicted[cases] = model.scores(padded_batch(new, cases).float()).argmax(dim=1).numpy()
     return predicted
 
 

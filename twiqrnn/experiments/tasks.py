@@ -22,7 +22,7 @@ from twiqrnn.errors import InputError, import_extra
 from twiqrnn.experiments import Compute
 from twiqrnn.progress import progress_bar
 from twiqrnn.storage import read_document, write_document
-from twiqrnn.storage.targets import check_writable
+from twiqrnn.storage.output_checks import check_writable
 
 Task = Callable[..., Any]
 Arguments = Mapping[str, Any]

@@ -2,21 +2,21 @@
 
 import math
 import numbers
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from twiqrnn.arrays import per_step, to_tensor
 from twiqrnn.config import Settings
-from twiqrnn.errors import InputError, checked_choice, validated
+from twiqrnn.errors import InputError, validated
 from twiqrnn.precision import like_input, widened
+from twiqrnn.storage import SavedKind
 
 Step = tuple[torch.Tensor, torch.Tensor]
 
 
 class _Saved(Settings):
-    kind: str
     settings: dict[str, Any]
     weights: dict[str, list[float]]
 
@@ -28,7 +28,7 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
-class Gate(torch.nn.Module):
+class Gate(torch.nn.Module, SavedKind, family="gate"):
     """α_t as a function of the inputs and the intervals up to step t.
 
     A subclass implements ``advance``, and sets ``state_size`` if it remembers anything. It is
@@ -38,15 +38,8 @@ class Gate(torch.nn.Module):
         cap: The largest rate, or ``None``. Bernoulli gating needs rates of at most 1.
     """
 
-    kind: ClassVar[str]
-    settings: ClassVar[tuple[str, ...]] = ()
-    _kinds: ClassVar[dict[str, type["Gate"]]] = {}
     n_features: int | None = None
     state_size = 0
-
-    def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls):
-            Gate._kinds[cls.kind] = cls
 
     def __init__(self, cap: float | None = None) -> None:
         super().__init__()
@@ -83,31 +76,19 @@ class Gate(torch.nn.Module):
         return like_input(rate if self.cap is None else rate.clamp(max=self.cap), given), state
 
     def extra_repr(self) -> str:
-        values = {name: getattr(self, name) for name in self.settings}
-        return ", ".join(f"{key}={value!r}" for key, value in values.items() if not np.ndim(value))
+        return self.shown_settings()
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data from which ``Gate.from_dict`` rebuilds the gate."""
-        if "kind" not in vars(type(self)):
-            raise InputError(f"to be saved, {type(self).__name__} must set `kind` and `settings`")
-        return {
-            "kind": self.kind,
-            "settings": {name: np.asarray(getattr(self, name)).tolist() for name in self.settings},
-            "weights": {name: value.flatten().tolist() for name, value in self.named_parameters()},
-        }
+    def _contents(self) -> dict[str, Any]:
+        weights = {name: value.flatten().tolist() for name, value in self.named_parameters()}
+        return {"settings": super()._contents(), "weights": weights}
 
-    @staticmethod
-    def from_dict(data: Any) -> "Gate":
-        """Rebuild a gate. A kind of your own is found once its class has been imported."""
-        saved = validated(_Saved, data, "gate")
-        kind = Gate._kinds[checked_choice("gate kind", saved.kind, Gate._kinds)]
-        try:
-            gate = kind(**saved.settings)
-        except TypeError as error:
-            raise InputError(f"gate: {error}") from None
+    @classmethod
+    def _from_contents(cls, contents: dict[str, Any]) -> Self:
+        saved = validated(_Saved, contents, "gate")
+        gate = super()._from_contents(saved.settings)
         sizes = {name: value.numel() for name, value in gate.named_parameters()}
         if sizes != {name: len(values) for name, values in saved.weights.items()}:
-            raise InputError(f"a {saved.kind} gate's weights must have the sizes {sizes}")
+            raise InputError(f"a {cls.kind} gate's weights must have the sizes {sizes}")
         for name, value in gate.named_parameters():
             value.data = value.new_tensor(saved.weights[name]).view(value.shape)
         return gate

@@ -16,7 +16,7 @@ from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.gating import check_gating
 from twiqrnn.gating.gates import Gate
-from twiqrnn.storage import read_document, write_document
+from twiqrnn.storage import SavedKind, read_document, write_document
 
 if TYPE_CHECKING:
     from twiqrnn.backends.noise.profile import Noise
@@ -33,10 +33,10 @@ class SavedNetwork(Settings):
     noise: dict[str, Any] | None = None
 
 
-class Network(torch.nn.Module):
+class Network(torch.nn.Module, SavedKind, family="network"):
     """A cell with its angles ``theta``, a ``gate`` or ``None``, a schedule and a readout."""
 
-    key: ClassVar[str]
+    lazy_kinds: ClassVar = {"qrnn": "twiqrnn.models.qrnn", "sqrnn": "twiqrnn.models.sqrnn"}
     schema: ClassVar[type[SavedNetwork]]
 
     def __init__(
@@ -106,9 +106,10 @@ class Network(torch.nn.Module):
         return replace(result, state=replace(result.state, gate=gate_state))
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data from which ``from_dict`` rebuilds the model."""
+        """Plain data from which ``from_dict`` rebuilds the model. Its kind is stored apart."""
         noise = {} if self.noise is None else {"noise": self.noise.model_dump(mode="json")}
         return {
+            **self.version_stamp(),
             "cell": self.cell.to_dict(),
             "gate": None if self.gate is None else self.gate.to_dict(),
             "gating": self.gating,
@@ -125,7 +126,7 @@ class Network(torch.nn.Module):
     @classmethod
     def from_dict(cls, data: Any, origin: str = "model") -> Self:
         """Rebuild a model. An error names ``origin`` and what is wrong with the data."""
-        saved = validated(cls.schema, data, f"{origin} is damaged")
+        saved = validated(cls.schema, cls.upgraded(data), f"{origin} is damaged")
         try:
             cell = Cell.from_dict(saved.cell)
             gate = None if saved.gate is None else Gate.from_dict(saved.gate)
@@ -145,12 +146,12 @@ class Network(torch.nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. ``twiqrnn predict`` reads a ``QRNN``'s file too."""
-        write_document(path, "model", {self.key: self.to_dict()})
+        write_document(path, "model", {self.kind: self.to_dict()})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read the network in a model file. No code in the file is run."""
         document = read_document(path, "model")
-        if cls.key not in document:
-            raise InputError(f"{path} holds no {cls.key.upper()}, only: {', '.join(document)}")
-        return cls.from_dict(document[cls.key], str(path))
+        if cls.kind not in document:
+            raise InputError(f"{path} holds no {cls.kind.upper()}, only: {', '.join(document)}")
+        return cls.from_dict(document[cls.kind], str(path))

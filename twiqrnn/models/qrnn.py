@@ -59,7 +59,7 @@ class QRNN(Network):
             and the exact engine includes it unless a call passes ``noise=None``.
     """
 
-    key, schema = "qrnn", _Saved
+    kind, schema = "qrnn", _Saved
 
     def __init__(
         self,

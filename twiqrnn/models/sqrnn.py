@@ -35,7 +35,7 @@ class SQRNN(Network):
         seed: Seed of the initial angles.
     """
 
-    key, schema = "sqrnn", _Saved
+    kind, schema = "sqrnn", _Saved
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from twiqrnn.classification.base import array_of
+from twiqrnn.classification.sequence_classifier import array_of
 from twiqrnn.engine.threads import in_parallel
 from twiqrnn.nqde.kernels import compiled
 
@@ -92,7 +92,7 @@ def bloch_means(x: np.ndarray, lag: int, generators: np.ndarray) -> np.ndarray:
 
 
 def on_even_grid(path: np.ndarray) -> np.ndarray:
-    """The values of a path from `Scaling.path` at each whole unit of its time."""
+    """The values of a path from `CaseUnits.path` at each whole unit of its time."""
     times, grid = path[:, 0], np.arange(round(path[-1, 0]) + 1)
     if len(grid) == len(times) and np.abs(grid - times).max() < 1e-3:
         return path[:, 1:].astype(np.float32)

@@ -9,14 +9,18 @@ import scipy.optimize
 import scipy.special
 import torch
 
-from twiqrnn.classification.base import SequenceClassifier, array_of, stratified_folds
-from twiqrnn.classification.batches import by_length, known_as, padded
 from twiqrnn.classification.descent import descend, epochs_for
+from twiqrnn.classification.path_batches import by_length, known_as, padded_batch
+from twiqrnn.classification.sequence_classifier import (
+    SequenceClassifier,
+    array_of,
+    stratified_folds,
+)
 from twiqrnn.config import Settings
 from twiqrnn.data.cases import Case
 from twiqrnn.errors import InputError, checked_count
 from twiqrnn.nqde.bank import Bank
-from twiqrnn.nqde.dynamics import Method, Solver
+from twiqrnn.nqde.dynamics import Solver, SolverName
 from twiqrnn.nqde.model import NQDE, Variant
 from twiqrnn.progress import progress_bar
 
@@ -38,7 +42,7 @@ class Options(Settings):
     amplitudes: pydantic.PositiveInt | None
     time_channel: bool
     knots: pydantic.PositiveInt
-    solver: Solver | Method
+    solver: Solver | SolverName
     epochs: pydantic.PositiveInt | None
     batch_size: pydantic.PositiveInt
     learning_rate: pydantic.PositiveFloat | None
@@ -84,7 +88,7 @@ class NQDEClassifier(SequenceClassifier):
         validation_: Held-out accuracy of each part on the training cases, if there are two parts.
     """
 
-    model = "nqde"
+    kind = "nqde"
     Options = Options
 
     def __init__(
@@ -95,7 +99,7 @@ class NQDEClassifier(SequenceClassifier):
         amplitudes: int | None = None,
         time_channel: bool = True,
         knots: int = 64,
-        solver: Solver | Method = "knots",
+        solver: Solver | SolverName = "knots",
         epochs: int | None = None,
         batch_size: int = 32,
         learning_rate: float | None = None,
@@ -186,7 +190,7 @@ class NQDEClassifier(SequenceClassifier):
         labels = torch.from_numpy(codes)
 
         def loss(cases: np.ndarray) -> torch.Tensor:
-            x = padded(knots, cases)
+            x = padded_batch(knots, cases)
             with known_as(cases):
                 return torch.nn.functional.nll_loss(member(x[..., 1:], x[..., 0]), labels[cases])
 
@@ -199,7 +203,7 @@ class NQDEClassifier(SequenceClassifier):
         """In float64, so that not even rounding depends much on the batch."""
         member, result = member.double(), np.empty((len(knots), len(self.classes_)))
         for cases in by_length(knots):
-            x = padded(knots, cases)
+            x = padded_batch(knots, cases)
             with known_as(cases):
                 result[cases] = member(x[..., 1:], x[..., 0]).numpy()
         return result

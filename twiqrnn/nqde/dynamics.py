@@ -11,13 +11,13 @@ import torch
 import torchdiffeq
 from torch import Tensor, nn
 
-from twiqrnn.classification.batches import CaseError
+from twiqrnn.classification.path_batches import CaseError
 from twiqrnn.config import Settings
 from twiqrnn.derivatives import refuse_forward_mode, refuse_second
 from twiqrnn.nqde.control import Control
 
 Field = Callable[[Tensor, Tensor], Tensor]
-Method = Literal["knots", "dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun"]
+SolverName = Literal["knots", "dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun"]
 
 TIME_DAMPING = 0.05
 """Time only grows, so it would swamp the other channels: its weights are scaled by this."""
@@ -40,7 +40,7 @@ class Solver(Settings):
         max_calls: Field calls per segment after which an adaptive solver gives up.
     """
 
-    method: Method = "knots"
+    method: SolverName = "knots"
     substeps: pydantic.PositiveInt = 1
     rtol: pydantic.PositiveFloat = 1e-4
     atol: pydantic.PositiveFloat = 1e-6

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.nqde.control import straight_control
-from twiqrnn.nqde.dynamics import Calls, Method, Solver
-from twiqrnn.nqde.paper import DESIGNS, PaperDynamics
-from twiqrnn.nqde.readout import Collapse, collapse, sample
+from twiqrnn.nqde.dynamics import Calls, Solver, SolverName
+from twiqrnn.nqde.measurement import Collapse, collapse, sample
+from twiqrnn.nqde.paper_variants import PAPER_VARIANTS, PaperDynamics
 from twiqrnn.nqde.schrodinger import Schrodinger, StateDependent
 from twiqrnn.precision import like_input, widened
 
@@ -67,11 +67,11 @@ class NQDE(nn.Module):
         collapse: Collapse | None = None,
         time_channel: bool = False,
         base_point: bool | None = None,
-        solver: Solver | Method = "knots",
+        solver: Solver | SolverName = "knots",
         seed: int | None = None,
     ) -> None:
         super().__init__()
-        paper = variant in DESIGNS
+        paper = variant in PAPER_VARIANTS
         if variant == "unitary" and hidden is not None:
             raise InputError("NQDE: variant unitary has no hidden layer or observables to count")
         arguments = {
@@ -98,7 +98,7 @@ class NQDE(nn.Module):
         return self._solver
 
     @solver.setter
-    def solver(self, solver: Solver | Method) -> None:
+    def solver(self, solver: Solver | SolverName) -> None:
         solver = validated(
             Solver, {"method": solver} if isinstance(solver, str) else solver, "solver"
         )
@@ -190,12 +190,12 @@ def _default(value: Any, fallback: Any) -> Any:
 
 def _build(shape: Architecture) -> PaperDynamics | Schrodinger:
     channels, dim = shape.n_channels + shape.time_channel, shape.amplitudes * shape.n_classes
-    if shape.variant in DESIGNS:
+    if shape.variant in PAPER_VARIANTS:
         if shape.blocks != 1:
             raise InputError(f"blocks must be 1 for {shape.variant}, got {shape.blocks}")
         _check_size(shape.hidden * (2 * shape.hidden + 4 * dim * channels))
         return PaperDynamics(
-            DESIGNS[shape.variant], channels, dim, shape.hidden, shape.time_channel
+            PAPER_VARIANTS[shape.variant], channels, dim, shape.hidden, shape.time_channel
         )
     if shape.variant == "unitary":
         _check_size(shape.blocks * channels * dim**2)

@@ -11,8 +11,8 @@ from typing import Any
 
 from twiqrnn.errors import InputError
 from twiqrnn.storage.documents import MAX_BYTES
+from twiqrnn.storage.output_checks import check_writable
 from twiqrnn.storage.staging import publish, recover, staged
-from twiqrnn.storage.targets import check_writable
 from twiqrnn.storage.unrecorded import unrecorded_files
 
 _FILE_ENDINGS = {".csv", ".tsv", ".txt", ".gz", ".xlsx", ".parquet", ".json", ".png", ".zip"}

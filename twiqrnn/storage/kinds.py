@@ -57,7 +57,7 @@ class SavedKind:
         if family is not None:
             cls.family, cls.kinds = family, {}
         if cls.has_own_kind():
-            cls.kinds[cls.kind] = cls
+            cls.kinds[cls.kind] = cls  # type: ignore[assignment]
 
     @classmethod
     def has_own_kind(cls) -> bool:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from twiqrnn.storage.targets import beginning
+from twiqrnn.storage.output_checks import beginning
 
 _PLOT = rb"\x89PNG(?s:.{37})Software\0Matplotlib"
 _TABLE = {"table.md": rb"\| (Data|Model|Recipe) \|"}

@@ -21,14 +21,11 @@ from twiqrnn.arrays import to_numpy
 from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.models.network import Network
-from twiqrnn.models.qrnn import QRNN
-from twiqrnn.models.sqrnn import SQRNN
 from twiqrnn.storage import read_document, write_document
 from twiqrnn.training.flat import flatten
 
 Callback = Callable[[int, float], object]
 FilePath = str | os.PathLike[str]
-_MODELS: dict[str, type[Network]] = {model.key: model for model in (QRNN, SQRNN)}
 _SAVING_SHARE = 0.05  # Of the time, at most.
 
 
@@ -45,15 +42,15 @@ class _Saved(Settings):
 
 def _read(path: FilePath) -> _Saved:
     saved = validated(_Saved, read_document(path, "checkpoint"), f"{path} is damaged")
-    if saved.kind not in _MODELS or len(saved.points) != len(saved.results):
-        raise InputError(f"{path} is damaged: its model or its evaluations are not whole")
+    if len(saved.points) != len(saved.results):
+        raise InputError(f"{path} is damaged: its evaluations are not whole")
     return saved
 
 
 def load_checkpoint(path: FilePath) -> Network:
     """The model as it was after the last iteration in a checkpoint."""
     saved = _read(path)
-    return _MODELS[saved.kind].from_dict(saved.model, str(path))
+    return Network.named(saved.kind).from_dict(saved.model, str(path))
 
 
 def _spelt(value: Any) -> Any:
@@ -98,7 +95,7 @@ class Journal:
         self._repeats = Counter() if repeats is None else repeats
         self._position, self._due, self._unsaved = 0, 0.0, False
         start = {} if path is None else model.to_dict()
-        self._body: dict[str, Any] = {"task": task, "kind": model.key, "start": start}
+        self._body: dict[str, Any] = {"task": task, "kind": model.kind, "start": start}
         self._body |= {"model": start, "iteration": 0, "points": [], "results": []}
         self._body["repeats"] = dict(self._repeats)
         if path is not None and Path(path).exists():

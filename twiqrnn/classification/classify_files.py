@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-from twiqrnn.classification.base import SequenceClassifier, classifier_class
+from twiqrnn.cells import named_cell
 from twiqrnn.classification.plots import plot_confusion
 from twiqrnn.classification.predictions import (
-    Reading,
+    CaseFileConfig,
     check_new,
     labelled,
     read_like,
     scores,
     summary,
 )
+from twiqrnn.classification.sequence_classifier import SequenceClassifier
 from twiqrnn.data.case_files import CaseSet
 from twiqrnn.data.case_tables import CaseLayout
 from twiqrnn.data.cases import Case
@@ -32,18 +33,25 @@ OUTPUT = OutputFiles(
 )
 
 
-class Config(Reading):
-    """The settings of ``classify``. Those under ``model`` are the estimator's parameters."""
+class ClassifyConfig(CaseFileConfig):
+    """The settings of ``classify``.
 
+    Attributes:
+        model: The estimator's parameters.
+        cell: For ``qrnn``, the arguments of ``named_cell``. The kind is ``line`` by default.
+        test_fraction: The share of each class to hold out if there is no test file.
+    """
+
+    cell: dict[str, Any] | None = None
     model: dict[str, Any] = pydantic.Field(default_factory=dict)
     test_fraction: float = pydantic.Field(0.25, gt=0, lt=1)
 
 
 def classify_files(
-    train: Path, test: Path | None, out: Path, model: str, seed: int, config: Config
+    train: Path, test: Path | None, out: Path, model: str, seed: int, config: ClassifyConfig
 ) -> None:
     """Train on one file and label the other, or a held-out part of the first. Print a report."""
-    classifier = _configured(model, seed, config.model)
+    classifier = _configured(model, seed, config)
     if test is not None and "test_fraction" in config.model_fields_set:
         raise InputError(
             "test_fraction holds cases out when there is no --test file: give one only"
@@ -68,15 +76,21 @@ def classify_files(
     print(f"{summary(metrics)}\nWrote the labels and the model in {out}.")
 
 
-def _configured(model: str, seed: int, parameters: dict[str, Any]) -> SequenceClassifier:
-    estimator = classifier_class(model)
-    allowed = list(estimator.Options.model_fields)
+def _configured(model: str, seed: int, config: ClassifyConfig) -> SequenceClassifier:
+    estimator, parameters = SequenceClassifier.named(model), dict(config.model)
+    allowed = [name for name in estimator.Options.model_fields if name != "cell"]
     if unknown := [name for name in parameters if name not in allowed]:
         raise InputError(f"model.{unknown[0]}: unknown key; {model} takes {', '.join(allowed)}")
+    if config.cell is not None:
+        if "cell" not in estimator.Options.model_fields:
+            raise InputError(f"cell: {model} has no cell; --model qrnn does")
+        parameters["cell"] = named_cell(**{"kind": "line"} | config.cell)
     return estimator().set_params(**parameters, random_state=seed, verbose=True)
 
 
-def _splits(train: Path, test: Path | None, config: Config, seed: int) -> tuple[CaseSet, CaseSet]:
+def _splits(
+    train: Path, test: Path | None, config: ClassifyConfig, seed: int
+) -> tuple[CaseSet, CaseSet]:
     """With no test file, a random share of each class is the test; one case always stays."""
     known = read_like(train, CaseLayout(), config.data)
     if (absent := known.labels == "").all():

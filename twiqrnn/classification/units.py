@@ -14,7 +14,7 @@ MAX_DEVIATIONS = 1e6
 MAX_PACE_RATIO = 50
 
 
-class Scaling(Settings):
+class CaseUnits(Settings):
     """What the training cases say about units.
 
     Attributes:
@@ -34,7 +34,7 @@ class Scaling(Settings):
     duration: pydantic.PositiveFloat
 
     @classmethod
-    def fitted(cls, cases: Sequence[Case]) -> "Scaling":
+    def fitted(cls, cases: Sequence[Case]) -> "CaseUnits":
         """Measure the training cases."""
         values = np.ma.masked_invalid(np.concatenate([case.values for case in cases], axis=1))
         mean, scale = values.mean(axis=1).filled(0), values.std(axis=1).filled(0)

@@ -9,7 +9,7 @@ from twiqrnn.nqde.dynamics import TIME_DAMPING, Dynamics, Field
 from twiqrnn.nqde.orthogonal import Projected, ProjUNN, Trivialised
 
 
-class Design(NamedTuple):
+class PaperVariant(NamedTuple):
     """What tells one variant from another."""
 
     projected: bool
@@ -17,11 +17,11 @@ class Design(NamedTuple):
     second_relu: bool
 
 
-DESIGNS = {
-    "nqde1": Design(projected=True, joined_before_head=True, second_relu=True),
-    "nqde2": Design(projected=True, joined_before_head=False, second_relu=True),
-    "nqde3": Design(projected=False, joined_before_head=True, second_relu=False),
-    "nqde4": Design(projected=False, joined_before_head=False, second_relu=True),
+PAPER_VARIANTS = {
+    "nqde1": PaperVariant(projected=True, joined_before_head=True, second_relu=True),
+    "nqde2": PaperVariant(projected=True, joined_before_head=False, second_relu=True),
+    "nqde3": PaperVariant(projected=False, joined_before_head=True, second_relu=False),
+    "nqde4": PaperVariant(projected=False, joined_before_head=False, second_relu=True),
 }
 
 
@@ -32,16 +32,16 @@ class PaperDynamics(Dynamics):
     """
 
     def __init__(
-        self, design: Design, channels: int, amplitudes: int, hidden: int, time_channel: bool
+        self, variant: PaperVariant, channels: int, amplitudes: int, hidden: int, time_channel: bool
     ) -> None:
         super().__init__()
         width = 2 * amplitudes
-        layer = Projected if design.projected else Trivialised
-        self.design = design
+        layer = Projected if variant.projected else Trivialised
+        self.variant = variant
         self.start = nn.Linear(channels, width)
         self.lift = nn.Linear(width, hidden)
         self.layers = nn.ModuleList([layer(hidden), layer(hidden)])
-        branches = 2 if design.joined_before_head else 1
+        branches = 2 if variant.joined_before_head else 1
         self.head = nn.Linear(branches * hidden, branches * amplitudes * channels)
         nn.init.kaiming_normal_(self.lift.weight)
         # A fixed factor, and not just a small start, so that each update is damped too.
@@ -56,7 +56,7 @@ class PaperDynamics(Dynamics):
         """Three affine maps: the two branches are stacked, so each layer is one product."""
         matrices, biases = zip(*(layer() for layer in self.layers), strict=True)
         head, offset = self.head.weight.T * self.damping, self.head.bias * self.damping
-        if not self.design.joined_before_head:
+        if not self.variant.joined_before_head:
             head, offset = torch.block_diag(head, head), offset.repeat(2)
         return [
             *(self.lift.bias, self.lift.weight.T),
@@ -66,7 +66,7 @@ class PaperDynamics(Dynamics):
 
     def field(self, *weights: Tensor) -> Field:
         lift_bias, lift, branch_bias, branches, head_bias, head = weights
-        second_relu = self.design.second_relu
+        second_relu = self.variant.second_relu
 
         def velocity(z: Tensor, dx: Tensor) -> Tensor:
             h = torch.addmm(branch_bias, torch.addmm(lift_bias, z, lift).relu_(), branches)
@@ -77,7 +77,7 @@ class PaperDynamics(Dynamics):
 
     def optimizer(self, lr: float | None) -> torch.optim.Optimizer:
         """The paper's: projUNN's RMSprop at 0.002, or Adam at 0.001."""
-        if not self.design.projected:
+        if not self.variant.projected:
             return torch.optim.Adam(self.parameters(), lr or 0.001)
         free = [p for part in (self.start, self.lift, self.head) for p in part.parameters()]
         return ProjUNN(free, self.layers.parameters(), lr or 0.002)

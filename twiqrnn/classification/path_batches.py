@@ -28,7 +28,7 @@ def known_as(names: Sequence[Any] | np.ndarray) -> Iterator[None]:
         raise
 
 
-def padded(paths: Sequence[np.ndarray], cases: np.ndarray) -> torch.Tensor:
+def padded_batch(paths: Sequence[np.ndarray], cases: np.ndarray) -> torch.Tensor:
     """The chosen paths as ``(cases, longest, columns)``, with NaN after each one's end."""
     tensors = [torch.from_numpy(paths[case]) for case in cases]
     return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=math.nan)

@@ -1,6 +1,7 @@
 """The quantum recurrent network as a classifier of whole sequences."""
 
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
 import pydantic
@@ -9,15 +10,17 @@ import torch
 
 from twiqrnn.arrays import to_numpy
 from twiqrnn.backends.result import Result
-from twiqrnn.cells import LineCell
-from twiqrnn.classification.base import SequenceClassifier, array_of
-from twiqrnn.classification.batches import by_length, padded
+from twiqrnn.cells import Cell, LineCell
 from twiqrnn.classification.descent import descend, epochs_for
+from twiqrnn.classification.path_batches import by_length, padded_batch
+from twiqrnn.classification.sequence_classifier import SequenceClassifier, array_of
 from twiqrnn.config import Settings
+from twiqrnn.errors import InputError
 from twiqrnn.models.head import DEFAULT_SHOTS, shot_variance
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.progress import progress_bar
 
+SIZE = 3  # The default n_memory, n_output and depth.
 UPDATES = 300
 TIME_SPAN = 6  # Of a typical case, beside values of variance 1.
 FIRST_GAIN = 0.3
@@ -36,19 +39,41 @@ class Options(Settings):
     epochs: pydantic.PositiveInt | None
     batch_size: pydantic.PositiveInt
     learning_rate: pydantic.PositiveFloat
+    cell: pydantic.InstanceOf[Cell] | None = pydantic.Field(None, exclude=True)  # qrnn_ saves it.
+
+    @pydantic.model_validator(mode="after")
+    def _one_cell(self) -> Self:
+        sized = [name for name in ("n_memory", "n_output", "depth") if getattr(self, name) != SIZE]
+        if self.cell is not None and sized:
+            raise ValueError(f"a given cell has its own sizes, so leave out {', '.join(sized)}")
+        return self
+
+    def chosen_cell(self) -> Cell:
+        """The given cell, or else the `LineCell` of these sizes."""
+        return self.cell or LineCell(self.n_memory, self.n_output, self.depth)
+
+
+def _with_most_inputs(cell: Cell) -> Cell:
+    """The cell with its own number of inputs, or else as many as it encodes, up to one a qubit."""
+    if cell.n_features:
+        return cell.with_features(cell.n_features)
+    for count in range(cell.n_memory + cell.n_output, 1, -1):
+        with suppress(InputError):
+            return cell.with_features(count)
+    return cell.with_features(1)
 
 
 class QRNNClassifier(SequenceClassifier):
-    """Label sequences with a `LineCell`: p = softmax(mean_t Σ_y p_t(y) w_y).
+    """Label sequences with a quantum recurrent network: p = softmax(mean_t Σ_y p_t(y) w_y).
 
-    A learnt map tanh(W (t, X_t) + b) gives one input for each qubit at each step. All that relates
-    one step to another happens in the circuit. Training is on the exact engine; `run` predicts on
-    any device.
+    A learnt map tanh(W (t, X_t) + b) gives the cell's inputs at each step. All that relates one
+    step to another happens in the circuit. Training is on the exact engine; `run` predicts on any
+    device.
 
     Args:
-        n_memory: See `LineCell`.
-        n_output: See `LineCell`.
-        depth: See `LineCell`.
+        n_memory: Of the default cell, a `LineCell`.
+        n_output: Likewise.
+        depth: Likewise.
         knots: A longer typical case is read as this many averages of its steps, which is then the
             length of its circuit.
         shots: The shot noise to train for, or ``None`` for exact probabilities.
@@ -57,20 +82,31 @@ class QRNNClassifier(SequenceClassifier):
         learning_rate: Adam's first rate, which falls to zero.
         random_state: Seed of everything random.
         verbose: Show a progress bar.
+        cell: Any `Cell`, in place of the default. It gets its ``n_features`` inputs or, if it fixes
+            no number, as many as it has room for, up to one for each qubit.
 
     Attributes:
         qrnn_: The `QRNN`, with one target for each class.
-        encoder_: W above b, ``(2 + channels, qubits)``.
+        encoder_: W above b, ``(2 + channels, inputs)``.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn import LineCell, QRNNClassifier
+        >>> rising = np.linspace(-1, 1, 6) + np.random.default_rng(0).normal(0, 0.1, (8, 6))
+        >>> X, y = np.vstack([rising, -rising]), ["up"] * 8 + ["down"] * 8
+        >>> model = QRNNClassifier(cell=LineCell(1, 1, depth=2), epochs=40).fit(X, y)
+        >>> model.predict(X[[0, -1]]).tolist()
+        ['up', 'down']
     """
 
-    model = "qrnn"
+    kind = "qrnn"
     Options = Options
 
     def __init__(
         self,
-        n_memory: int = 3,
-        n_output: int = 3,
-        depth: int = 3,
+        n_memory: int = SIZE,
+        n_output: int = SIZE,
+        depth: int = SIZE,
         knots: int = 24,
         shots: int | None = DEFAULT_SHOTS,
         epochs: int | None = None,
@@ -78,9 +114,11 @@ class QRNNClassifier(SequenceClassifier):
         learning_rate: float = 0.05,
         random_state: Any = 0,
         verbose: bool = False,
+        *,
+        cell: Cell | None = None,
     ) -> None:
         self.n_memory, self.n_output, self.depth = n_memory, n_output, depth
-        self.knots, self.shots = knots, shots
+        self.cell, self.knots, self.shots = cell, knots, shots
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
         self.random_state, self.verbose = random_state, verbose
 
@@ -109,7 +147,7 @@ class QRNNClassifier(SequenceClassifier):
     def inputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The ``x`` and ``rate`` that ``qrnn_`` runs on. The rate is 0 past a case's end."""
         knots = self._knots(self.paths(X))
-        x, rate = self._encoded(padded(knots, np.arange(len(knots))))
+        x, rate = self._encoded(padded_batch(knots, np.arange(len(knots))))
         return x.numpy(), rate.numpy()
 
     def _knots(self, paths: list[np.ndarray]) -> list[np.ndarray]:
@@ -130,16 +168,16 @@ class QRNNClassifier(SequenceClassifier):
 
     def _learn(self, paths: list[np.ndarray], codes: np.ndarray, rng: np.random.Generator) -> None:
         options, knots, labels = self.options_, self._knots(paths), torch.from_numpy(codes)
-        cell = LineCell(options.n_memory, options.n_output, options.depth)
+        cell = _with_most_inputs(options.chosen_cell())
         self.qrnn_ = QRNN(cell, n_targets=len(self.classes_), gating="clock", seed=rng)
         rows, head = knots[0].shape[1] + 1, self.qrnn_.head
-        first = rng.normal(0, FIRST_GAIN / rows**0.5, (rows, cell.n_memory + cell.n_output))
+        first = rng.normal(0, FIRST_GAIN / rows**0.5, (rows, cell.n_features or 1))
         self.encoder_ = torch.from_numpy(first).requires_grad_()
 
         def loss(cases: np.ndarray) -> torch.Tensor:
             # The pooled outcome's variance bounds that of a shot's mean over its steps, and
             # Gaussian noise of variance v raises the mean of exp(score) by exp(v / 2).
-            p = self._pooled(padded(knots, cases))
+            p = self._pooled(padded_batch(knots, cases))
             scores = p @ head
             noisy = (scores + shot_variance(p, head, options.shots) / 2).logsumexp(dim=1)
             return (noisy - scores[range(len(cases)), labels[cases]]).mean()
@@ -164,7 +202,7 @@ class QRNNClassifier(SequenceClassifier):
     def _scores(self, paths: list[np.ndarray]) -> np.ndarray:
         knots, scores = self._knots(paths), np.empty((len(paths), len(self.classes_)))
         for cases in by_length(knots, 256):
-            scores[cases] = (self._pooled(padded(knots, cases)) @ self.qrnn_.head).numpy()
+            scores[cases] = (self._pooled(padded_batch(knots, cases)) @ self.qrnn_.head).numpy()
         return scores
 
     def _state(self) -> dict[str, Any]:
@@ -172,7 +210,10 @@ class QRNNClassifier(SequenceClassifier):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.qrnn_ = QRNN.from_dict(state["qrnn"], "its network")
-        shape = len(self.scaling_.mean) + 2, self.qrnn_.cell.n_memory + self.qrnn_.cell.n_output
+        cell = self.qrnn_.cell = _with_most_inputs(self.qrnn_.cell)
+        shape = len(self.scaling_.mean) + 2, cell.n_features or 1
         self.encoder_ = torch.from_numpy(array_of(state["encoder"], "encoder", shape, float))
+        if cell.to_dict() != self.options_.chosen_cell().to_dict():
+            self.cell = cell  # So that a clone trains the same cell.
         if self.qrnn_.head.shape[1] != len(self.classes_):
             raise ValueError("its head does not have a column for each class")

@@ -1,6 +1,5 @@
 """What every classifier of whole sequences shares: inputs, labels, scaling and the model file."""
 
-import importlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,39 +15,28 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from twiqrnn.classification import KIND
-from twiqrnn.classification.batches import known_as
-from twiqrnn.classification.scaling import Scaling
+from twiqrnn.classification.path_batches import known_as
+from twiqrnn.classification.units import CaseUnits
 from twiqrnn.config import Settings
 from twiqrnn.data.case_tables import CaseLayout
 from twiqrnn.data.cases import Case, as_cases
 from twiqrnn.data.tables import listed
-from twiqrnn.errors import InputError, checked_choice, validated
-from twiqrnn.storage import read_document, write_document
+from twiqrnn.errors import InputError, validated
+from twiqrnn.storage import SavedKind, read_document, write_document
 
-CLASSIFIERS = {
-    "nqde": ("twiqrnn.nqde.classifier", "NQDEClassifier"),
-    "qrnn": ("twiqrnn.classification.qrnn", "QRNNClassifier"),
-}
 MAX_CASES = 100_000
 MAX_CLASSES = 500
 
 
-def classifier_class(model: str) -> type["SequenceClassifier"]:
-    """The estimator for one of ``CLASSIFIERS``, imported only now."""
-    module, name = CLASSIFIERS[checked_choice("model", model, CLASSIFIERS)]
-    return getattr(importlib.import_module(module), name)
-
-
 class _Saved(Settings):
-    model: str
     options: dict[str, Any]
     classes: list[bool] | list[int] | list[float] | list[str] = pydantic.Field(min_length=2)
-    scaling: Scaling
+    scaling: CaseUnits
     layout: CaseLayout
     state: dict[str, Any]
 
 
-class SequenceClassifier(ClassifierMixin, BaseEstimator, ABC):
+class SequenceClassifier(ClassifierMixin, BaseEstimator, SavedKind, ABC, family="model"):
     """A scikit-learn classifier of whole sequences.
 
     ``X`` is an array ``(cases, channels, steps)`` or ``(cases, steps)``, a list of arrays
@@ -61,14 +49,17 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator, ABC):
         layout_: How `twiqrnn predict` finds the columns of a table.
     """
 
-    model: ClassVar[str]
+    lazy_kinds: ClassVar = {
+        "nqde": "twiqrnn.nqde.classifier",
+        "qrnn": "twiqrnn.classification.qrnn_classifier",
+    }
     Options: ClassVar[type[Settings]]
     random_state: Any
     verbose: bool
 
     @abstractmethod
     def _learn(self, paths: list[np.ndarray], codes: np.ndarray, rng: np.random.Generator) -> None:
-        """Train on paths from `Scaling.path`, whose classes are numbered as in ``classes_``."""
+        """Train on paths from `CaseUnits.path`, whose classes are numbered as in ``classes_``."""
 
     @abstractmethod
     def _scores(self, paths: list[np.ndarray]) -> np.ndarray:
@@ -94,7 +85,7 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator, ABC):
         self.options_: Any = validated(self.Options, given, type(self).__name__)
         cases = self._cases(X, reset=True)
         self.classes_, codes = _encoded(y, cases)
-        self.scaling_, self.layout_ = Scaling.fitted(cases), CaseLayout()
+        self.scaling_, self.layout_ = CaseUnits.fitted(cases), CaseLayout()
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         with known_as([case.name for case in cases]):
             self._learn([self.scaling_.path(case) for case in cases], codes, rng)
@@ -120,7 +111,7 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator, ABC):
         return super().score(X, y, sample_weight)
 
     def paths(self, X: Any) -> list[np.ndarray]:
-        """The cases as the model sees them; see `Scaling.path`."""
+        """The cases as the model sees them; see `CaseUnits.path`."""
         check_is_fitted(self)
         return [self.scaling_.path(case) for case in self._cases(X, reset=False)]
 
@@ -134,27 +125,30 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator, ABC):
             X = np.asarray(X)
         return as_cases(X)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `load` and ``twiqrnn predict``."""
+    def to_dict(self) -> dict[str, Any]:
+        """The fitted model as plain data, in which ``model`` is its kind."""
         check_is_fitted(self)
-        body = {
-            "model": self.model,
+        return {
+            "model": self.kind,
+            **self.version_stamp(),
             "options": self.options_.model_dump(mode="json"),
             "classes": self.classes_.tolist(),
             "scaling": self.scaling_.model_dump(mode="json"),
             "layout": self.layout_.model_dump(mode="json", exclude_defaults=True),
             "state": self._state(),
         }
-        write_document(path, KIND, body)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a saved classifier. No code in the file is run."""
-        damaged = f"{path} is damaged"
-        saved = validated(_Saved, read_document(path, KIND), damaged)
-        found = classifier_class(saved.model)
+    def from_dict(cls, data: Any, origin: str = "the classifier") -> Self:
+        """Rebuild a fitted model. An error names ``origin`` and what is wrong with the data."""
+        contents, damaged = dict(data), f"{origin} is damaged"
+        try:
+            found = cls.named(contents.pop("model", None))
+        except InputError as error:
+            raise InputError(f"{damaged}: {error}") from None
         if not issubclass(found, cls):
-            raise InputError(f"{path} holds a {found.__name__}, not a {cls.__name__}")
+            raise InputError(f"{origin} holds a {found.__name__}, not a {cls.__name__}")
+        saved = validated(_Saved, found.upgraded(contents), damaged)
         options = validated(found.Options, saved.options, damaged)
         self = found(**dict(options))
         self.options_, self.classes_ = options, np.array(saved.classes)
@@ -166,6 +160,15 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator, ABC):
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{damaged}: {error}") from None
         return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `load` and ``twiqrnn predict``."""
+        write_document(path, KIND, self.to_dict())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a saved classifier. No code in the file is run."""
+        return cls.from_dict(read_document(path, KIND), str(path))
 
 
 def _is_table(X: Any) -> bool:
