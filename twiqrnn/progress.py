@@ -4,21 +4,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from html import escape
 
-from rich.console import Console
-from rich.progress import Progress
-
 from twiqrnn.terminal import printable_output
 
 
 @contextmanager
 def progress_bar(label: str, total: float, show: bool = True) -> Iterator[Callable[..., None]]:
     """Yield ``advance(amount=1)``. The bar goes to stderr, and is hidden when that is a file."""
+    if not show:
+        yield lambda amount=1: None
+        return
+    from rich.console import Console  # Slow to import, and a quick command shows no bar.
+    from rich.progress import Progress
+
     console = Console(stderr=True)
-    if show and console.is_jupyter:
+    if console.is_jupyter:
         with _notebook_bar(label, total) as advance:
             yield advance
         return
-    bar = Progress(console=console, transient=True, disable=not (show and console.is_terminal))
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     with bar, printable_output():  # The bar takes over both streams, and would obey their escapes.
         task = bar.add_task(label, total=total)
         yield lambda amount=1: bar.advance(task, amount)

@@ -69,7 +69,7 @@ def test_a_model_trained_in_a_torch_loop_saves_and_loads(any_cell, tmp_path):
         (lambda d: d["qrnn"].pop("head"), "head: Field required"),
         (lambda d: d["qrnn"]["theta"].pop(), "theta has 11 of 12"),
         (lambda d: d["qrnn"]["head"].pop(), "head has 3 of 4"),
-        (lambda d: d["qrnn"]["cell"].update(kind="os.system"), "cell kind"),
+        (lambda d: d["qrnn"]["cell"].update(kind="os.system"), "cell must be one of"),
         (lambda d: d["qrnn"]["cell"]["nodes"].append(["eval", 0]), "not a known operation"),
         (lambda d: d["qrnn"]["cell"]["nodes"].append(["theta", 12]), "does not exist"),
         (lambda d: d["qrnn"]["cell"]["gates"][0].update(wires=[9]), "outside the cell's wires"),

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from twiqrnn.errors import InputError, checked_choice, checked_count
+from twiqrnn.errors import InputError, checked_count
 
 VERSION_KEY = "kind_version"
 
@@ -67,7 +67,12 @@ class SavedKind:
     @classmethod
     def named(cls, kind: Any) -> type[Self]:
         """The family's class of this kind."""
-        checked_choice(cls.family, kind, dict.fromkeys([*cls.lazy_kinds, *cls.kinds]))
+        known = list(dict.fromkeys([*cls.lazy_kinds, *cls.kinds]))
+        if not (isinstance(kind, str) and kind in known):
+            raise InputError(
+                f"{cls.family} must be one of {', '.join(known)}; got {kind!r}. A kind of your "
+                "own is known once its class has been imported"
+            )
         if kind not in cls.kinds:
             importlib.import_module(cls.lazy_kinds[kind])
         return cls.kinds[kind]
