@@ -5,9 +5,12 @@ import pickle
 import numpy as np
 import pennylane as qml
 import pytest
+import torch
 
 import twiqrnn
 from twiqrnn import Cell, InputError
+from twiqrnn.cells import BuiltInCell
+from twiqrnn.cells.quantum_gates import NAMED_GATES, Named
 
 
 def test_a_cell_survives_json_and_pickle(any_cell, kraus):
@@ -85,3 +88,72 @@ def test_a_subclass_is_saved_with_its_own_gates():
     loaded = twiqrnn.outcome_probs(Cell.from_dict(cell.to_dict()), cell.initial_theta(), x)
     plain = twiqrnn.outcome_probs(twiqrnn.LineCell(1, 1, 1), cell.initial_theta(), x)
     assert loaded == pytest.approx(plain[..., ::-1])
+
+
+@pytest.mark.parametrize("name", NAMED_GATES)
+def test_a_named_gate_is_pennylanes(name):
+    gate = getattr(qml, name)
+    ours = Named(name=name, wires=range(gate.num_wires)).matrix()
+    assert ours == pytest.approx(gate.compute_matrix(), abs=1e-15)
+
+
+SHIPPED = [kind for kind in Cell.kinds.values() if issubclass(kind, BuiltInCell)]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *(kind(n_memory=1, n_output=2) for kind in SHIPPED if "twiqrnn." in kind.__module__),
+        twiqrnn.LineCell(2, 1, entangler="zz"),
+        twiqrnn.IsingCell(1, 2, trotter_steps=2),
+        twiqrnn.IsingCell(1, 2, couplings=np.zeros((3, 3))),
+    ],
+    ids=repr,
+)
+def test_a_built_in_cell_writes_the_circuit_that_pennylane_traces(cell):
+    written = cell.trace(2)
+    traced = Cell(cell, cell.n_memory, cell.n_output, cell.theta_shape, 2).trace(2)
+    x, theta = np.array([[0.3, -0.8]]), cell.initial_theta()
+    assert written.gates == traced.gates
+    assert written.angles(x, theta).tobytes() == traced.angles(x, theta).tobytes()
+
+
+@pytest.mark.parametrize("cell", [twiqrnn.LineCell(1, 1, 1, "zz"), twiqrnn.IsingCell(1, 1)])
+def test_a_built_in_cell_is_a_quantum_function_of_any_array_library(cell):
+    @qml.qnode(qml.device("default.qubit"))
+    def one(x, theta):
+        cell(x, theta, ["m"], ["o"])
+        return qml.expval(qml.Projector([1], "o"))
+
+    def given():
+        return [
+            torch.tensor(v, requires_grad=True) for v in (np.array([0.4]), cell.initial_theta())
+        ]
+
+    (x, theta), by_torch = given(), given()
+    expected = torch.autograd.grad(
+        twiqrnn.outcome_probs(cell, theta, x[None, None])[0, 0, 1], (x, theta)
+    )
+    by_autograd = [qml.numpy.array(value.detach().numpy()) for value in given()]
+    for found in (torch.autograd.grad(one(*by_torch), by_torch), qml.grad(one)(*by_autograd)):
+        for ours, theirs in zip(expected, found, strict=True):
+            assert np.asarray(theirs) == pytest.approx(ours.numpy(), abs=1e-10)
+    assert "o: ──RY(" in qml.draw(one)(*by_autograd)
+
+
+def test_a_kind_written_in_pennylane_is_saved_as_its_settings(monkeypatch):
+    monkeypatch.setattr(Cell, "kinds", dict(Cell.kinds))
+
+    class Turn(BuiltInCell):
+        kind, settings = "turn", ("gain",)
+
+        def __init__(self, gain):
+            super().__init__(self._step, 1, 1, 1, n_features=None)
+            self.gain = gain
+
+        def _step(self, x, theta, memory, output):
+            qml.RY(self.gain * x[0] + theta[0], output[0])
+
+    assert Turn(2).to_dict() == {"kind": "turn", "gain": 2}
+    p = twiqrnn.outcome_probs(Cell.from_dict(Turn(2).to_dict()), [0.1], [[[0.3]]])
+    assert p[0, 0, 1] == pytest.approx(np.sin(0.35) ** 2)

@@ -144,6 +144,19 @@ class BuiltInCell(Cell):
     A subclass states its gates in ``write``, and passes ``self._step`` as its function. Both its
     ``Circuit`` and its PennyLane operations come from ``write``. It may instead override ``_step``
     with a PennyLane function, which is then traced as any user's is.
+
+    Example:
+        >>> from twiqrnn.cells import BuiltInCell, Cell
+        >>> class Pair(BuiltInCell):
+        ...     kind, settings = "pair", ("gain",)
+        ...     def __init__(self, gain=1.0):
+        ...         super().__init__(self._step, n_memory=1, n_output=1, theta_shape=1)
+        ...         self.gain = gain
+        ...     def write(self, gates, x, theta, memory, output):
+        ...         gates.rotate("Y", self.gain * x[0], output)
+        ...         gates.rotate("XX", theta[0], memory + output)
+        >>> Cell.from_dict(Pair(2.0).to_dict())
+        Pair(gain=2.0)
     """
 
     def __repr__(self) -> str:

@@ -86,6 +86,15 @@ class NQDEClassifier(SequenceClassifier):
         gain_: The members read the standardised values times this.
         weights_: a and b.
         validation_: Held-out accuracy of each part on the training cases, if there are two parts.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.nqde import NQDEClassifier
+        >>> rising = np.linspace(-1, 1, 12) + np.random.default_rng(0).normal(0, 0.1, (8, 12))
+        >>> X, y = np.vstack([rising, -rising]), ["up"] * 8 + ["down"] * 8
+        >>> model = NQDEClassifier(members=1, bank=64, epochs=5).fit(X, y)
+        >>> model.predict(X[[0, -1]]).tolist()
+        ['up', 'down']
     """
 
     kind = "nqde"

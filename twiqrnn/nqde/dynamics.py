@@ -38,6 +38,14 @@ class Solver(Settings):
         atol: Its absolute tolerance.
         adjoint: Get an adaptive solver's gradient from the adjoint equation, in constant memory.
         max_calls: Field calls per segment after which an adaptive solver gives up.
+
+    Example:
+        >>> import torch
+        >>> from twiqrnn.nqde import NQDE, Solver
+        >>> model = NQDE(1, 2, "nqde3", solver=Solver(substeps=2), seed=0)
+        >>> log_probs = model(torch.randn(1, 6, 1))
+        >>> model.nfe.forward  # 5 segments, 2 steps in each, 4 calls of the field a step
+        40
     """
 
     method: SolverName = "knots"

@@ -23,6 +23,12 @@ def collapse(z: Tensor, n_classes: int, how: Collapse = "normalise") -> Tensor:
 
     Returns:
         ``(..., n_classes)``.
+
+    Example:
+        >>> import torch
+        >>> from twiqrnn.nqde import collapse
+        >>> collapse(torch.tensor([0.6j, 0.8]), n_classes=2).exp()
+        tensor([0.3600, 0.6400])
     """
     weights = torch.view_as_real(z).reshape(*z.shape[:-1], n_classes, -1).square().sum(-1)
     if how == "normalise":
@@ -33,7 +39,14 @@ def collapse(z: Tensor, n_classes: int, how: Collapse = "normalise") -> Tensor:
 
 
 def sample(log_probs: Tensor, shots: int = 1, generator: torch.Generator | None = None) -> Tensor:
-    """Draw class numbers ``(..., shots)`` from log-probabilities ``(..., n_classes)``."""
+    """Draw class numbers ``(..., shots)`` from log-probabilities ``(..., n_classes)``.
+
+    Example:
+        >>> import torch
+        >>> from twiqrnn.nqde import sample
+        >>> sample(torch.tensor([0.0, 1.0]).log(), shots=3)
+        tensor([1, 1, 1])
+    """
     if shots < 1:
         raise InputError(f"shots must be at least 1, got {shots}")
     probs = log_probs.detach().exp().reshape(-1, log_probs.shape[-1])

@@ -53,6 +53,13 @@ class NQDE(nn.Module):
         base_point: Start the path at zero, so that a unitary variant sees its level too.
         solver: A `Solver`, or the name of its method.
         seed: Seed of the first weights. By default they come from torch's global generator.
+
+    Example:
+        >>> import torch
+        >>> from twiqrnn.nqde import NQDE
+        >>> model = NQDE(n_channels=2, n_classes=3, seed=0)
+        >>> model(torch.randn(5, 20, 2)).shape  # (batch, steps, channels) to log-probabilities
+        torch.Size([5, 3])
     """
 
     def __init__(

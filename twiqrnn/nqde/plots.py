@@ -25,6 +25,12 @@ def plot_evolution(
         x: ``(steps, channels)``.
         times: ``(steps,)``; row numbers by default.
         classes: The classes' names.
+
+    Example:
+        >>> import torch
+        >>> from twiqrnn.nqde import NQDE, plot_evolution
+        >>> figure = plot_evolution(NQDE(2, 2, seed=0), torch.randn(20, 2), classes=["a", "b"])
+        >>> figure.savefig("evolution.png")
     """
     x = torch.as_tensor(x).cpu()
     if x.ndim != 2:

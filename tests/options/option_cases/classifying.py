@@ -10,7 +10,7 @@ import pytest
 import torch
 from option_table import Late, acts, exempt, refused
 
-from twiqrnn import Case, InputError, QRNNClassifier
+from twiqrnn import Case, InputError, IsingCell, QRNNClassifier
 from twiqrnn.nqde import NQDE, NQDEClassifier, Solver, collapse, plot_evolution, sample
 
 exempt("it holds the result of training.estimate", "training.TrainingQuote")
@@ -100,6 +100,12 @@ def named(**fields):
     return str(error.value)
 
 
+def damaged(**options):
+    with pytest.raises(InputError) as error:
+        QRNNClassifier.from_dict({}, **options)
+    return str(error.value)
+
+
 DESCENT = {"epochs": 2, "batch_size": 4, "learning_rate": 0.2}
 OF_MEMBERS = {"knots": 2, "variant": "nqde3", "amplitudes": 1, "time_channel": False}
 OF_MEMBERS["solver"] = Solver(method="bosh3", rtol=0.1)
@@ -115,6 +121,9 @@ acts(
 small = fitted(QRNNClassifier, n_memory=1, n_output=1, depth=1, epochs=3)
 acts("QRNNClassifier", small, **DESCENT, n_memory=2, n_output=2, depth=2, shots=1)
 acts("QRNNClassifier", small, knots=2, random_state=1, verbose=True)
+acts("QRNNClassifier", fitted(QRNNClassifier, epochs=1), cell=IsingCell(1, 1))
+refused("QRNNClassifier", small, cell=IsingCell(1, 1))
+acts("SequenceClassifier.from_dict", damaged, origin="mine")
 refused("QRNNClassifier.run", lambda **options: circuit().run(X, **options), no_such_option=1)
 acts(
     "SequenceClassifier.score",
