@@ -14,7 +14,7 @@ from .cells import IsingCell as IsingCell
 from .cells import LineCell as LineCell
 from .circuits.config import DeviceConfig as DeviceConfig
 from .circuits.config import device_config as device_config
-from .classification.qrnn import QRNNClassifier as QRNNClassifier
+from .classification.qrnn_classifier import QRNNClassifier as QRNNClassifier
 from .data.cases import Case as Case
 from .errors import InputError as InputError
 from .forecasting.estimator import QRNNForecaster as QRNNForecaster

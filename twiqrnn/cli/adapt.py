@@ -32,7 +32,7 @@ def adapt(
     from twiqrnn.forecasting import hardware
     from twiqrnn.forecasting.files import load_with_data
     from twiqrnn.forecasting.forecaster import model_file
-    from twiqrnn.storage.targets import check_document
+    from twiqrnn.storage.output_checks import check_document
     from twiqrnn_devices import JobsPending
 
     config = device_config(
@@ -61,7 +61,7 @@ def calibration(
     """Save a chip's errors and times, for --noise and --device. It takes no QPU time."""
     from twiqrnn.backends.devices.calibrations import save_calibration
     from twiqrnn.backends.noise.profile import noisy_chip
-    from twiqrnn.storage.targets import check_document
+    from twiqrnn.storage.output_checks import check_document
 
     check_document(out, "calibration")
     chip = noisy_chip(backend).device.backend_for([])

@@ -71,7 +71,7 @@ class QRNN(Network):
         torch.Size([4, 4, 3])
     """
 
-    key, schema = "qrnn", _Saved
+    kind, schema = "qrnn", _Saved
 
     def __init__(
         self,

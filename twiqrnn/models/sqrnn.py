@@ -46,7 +46,7 @@ class SQRNN(Network):
         True
     """
 
-    key, schema = "sqrnn", _Saved
+    kind, schema = "sqrnn", _Saved
 
     def __init__(
         self,

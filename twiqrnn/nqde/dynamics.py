@@ -11,13 +11,13 @@ import torch
 import torchdiffeq
 from torch import Tensor, nn
 
-from twiqrnn.classification.batches import CaseError
+from twiqrnn.classification.path_batches import CaseError
 from twiqrnn.config import Settings
 from twiqrnn.derivatives import refuse_forward_mode, refuse_second
 from twiqrnn.nqde.control import Control
 
 Field = Callable[[Tensor, Tensor], Tensor]
-Method = Literal["knots", "dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun"]
+SolverName = Literal["knots", "dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun"]
 
 TIME_DAMPING = 0.05
 """Time only grows, so it would swamp the other channels: its weights are scaled by this."""
@@ -38,9 +38,17 @@ class Solver(Settings):
         atol: Its absolute tolerance.
         adjoint: Get an adaptive solver's gradient from the adjoint equation, in constant memory.
         max_calls: Field calls per segment after which an adaptive solver gives up.
+
+    Example:
+        >>> import torch
+        >>> from twiqrnn.nqde import NQDE, Solver
+        >>> model = NQDE(1, 2, "nqde3", solver=Solver(substeps=2), seed=0)
+        >>> log_probs = model(torch.randn(1, 6, 1))
+        >>> model.nfe.forward  # 5 segments, 2 steps in each, 4 calls of the field a step
+        40
     """
 
-    method: Method = "knots"
+    method: SolverName = "knots"
     substeps: pydantic.PositiveInt = 1
     rtol: pydantic.PositiveFloat = 1e-4
     atol: pydantic.PositiveFloat = 1e-6

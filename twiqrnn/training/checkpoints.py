@@ -18,14 +18,11 @@ import pydantic
 from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.models.network import Network
-from twiqrnn.models.qrnn import QRNN
-from twiqrnn.models.sqrnn import SQRNN
 from twiqrnn.storage import read_document, write_document
 from twiqrnn.training.flat import flatten
 
 Callback = Callable[[int, float], object]
 FilePath = str | os.PathLike[str]
-_MODELS: dict[str, type[Network]] = {model.key: model for model in (QRNN, SQRNN)}
 _SAVING_SHARE = 0.05  # Of the time, at most.
 
 
@@ -43,8 +40,8 @@ class _Saved(Settings):
 
 def _read(path: FilePath) -> _Saved:
     saved = validated(_Saved, read_document(path, "checkpoint"), f"{path} is damaged")
-    if saved.kind not in _MODELS or len(saved.points) != len(saved.results):
-        raise InputError(f"{path} is damaged: its model or its evaluations are not whole")
+    if len(saved.points) != len(saved.results):
+        raise InputError(f"{path} is damaged: its evaluations are not whole")
     return saved
 
 
@@ -61,7 +58,7 @@ def load_checkpoint(path: FilePath) -> Network:
         True
     """
     saved = _read(path)
-    return _MODELS[saved.kind].from_dict(saved.model, str(path))
+    return Network.named(saved.kind).from_dict(saved.model, str(path))
 
 
 def _run_name(task: str) -> str:
@@ -97,7 +94,7 @@ class Journal:
         self._position, self._due, self._unsaved = 0, 0.0, False
         self._repeats = Counter[str]()
         start = {} if path is None else model.to_dict()
-        self._body: dict[str, Any] = {"task": task, "kind": model.key, "start": start}
+        self._body: dict[str, Any] = {"task": task, "kind": model.kind, "start": start}
         self._body |= {"model": start, "iteration": 0, "points": [], "results": [], "repeats": {}}
         self._body["run"] = None if path is None else _run_name(task)
         self._exists = path is not None and Path(path).exists()

@@ -26,6 +26,8 @@ from twiqrnn.gating.gates import Gate, TimestampGate
 from twiqrnn.gating.holds import hold_gates
 from twiqrnn.models.head import DEFAULT_RIDGE
 from twiqrnn.models.qrnn import QRNN
+from twiqrnn.backends.running import get_backend
+from twiqrnn.gating import Schedule
 from twiqrnn.training.selection import Candidate, Choice, rounds, select
 
 MAX_APPLICATIONS = 8  # Of the cell, for one row after a gap in time.
@@ -76,7 +78,7 @@ def cells_to_try(config: FitConfig) -> list[Cell]:
 def _timings(config: FitConfig, batch: FitBatch) -> list[tuple[Gate | None, str]]:
     """Gates with their schedules. No gate means one application for each row."""
     has_times = batch.holdout.data.layout.time != NONE
-    cap = 1 if config.gating == "bernoulli" else MAX_APPLICATIONS
+    cap = 1 if Schedule.of(config.gating).at_most_once else MAX_APPLICATIONS
     # With the lower quartile as the unit, few rows pass without an application.
     unit = float(np.quantile(batch.history.intervals[batch.real], 0.25))
     timed, untimed = (TimestampGate(unit, cap), config.gating), (None, "clock")
@@ -269,10 +271,9 @@ class SearchResult:
 
 def _through_noise(finalists: list[Candidate], noise: str, iterations: int) -> int:
     """Put the candidates on the chip, and say how long to train them on from their ideal angles."""
-    from twiqrnn.backends.noise.profile import noise_for
-
+    engine = get_backend(noise=noise)
     for one in finalists:
-        one.model.noise = noise_for(one.model, noise, one.x, one.rate)
+        one.model.noise = engine.for_training(one.model.request(one.x, one.rate)).noise
     # With several features the noisy channel is built anew for every row.
     return iterations // (8 if any(one.x.shape[2] > 1 for one in finalists) else 2)
 
