@@ -10,8 +10,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from benchmarks.timing import print_table
 from twiqrnn.data import load_example, narma10, read_series
 from twiqrnn.experiments.baselines import tuned_predictions
-from twiqrnn.experiments.classifier_trials import choose_settings, load_splits, score_model
-from twiqrnn.experiments.comparison.contest import evaluate
+from twiqrnn.experiments.classifiers import choose_settings, load_splits, score_model
+from twiqrnn.experiments.comparison.trials import evaluate
 from twiqrnn.forecasting import FitConfig
 
 SEEDS = range(3)

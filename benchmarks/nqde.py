@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.timing import best_time, print_table, show_time
 from twiqrnn.data.spirals import spirals
-from twiqrnn.experiments.nqde_trial import BATCH_SIZE, SpiralTrial
+from twiqrnn.experiments.nqde_table import BATCH_SIZE, SpiralTrial
 from twiqrnn.nqde import NQDE, Solver
 from twiqrnn.nqde.model import Variant
 

@@ -11,8 +11,8 @@ import time
 import torch
 
 from benchmarks.timing import print_table, show_time
-from twiqrnn.data.paper_tasks import Task, cosine_task, spin_task
 from twiqrnn.experiments.paper.config import Recipe
+from twiqrnn.experiments.paper.signals import WarpedSignal, cosine_task, spin_task
 from twiqrnn.experiments.paper.trials import Trial
 from twiqrnn.training import Objective, optimise, train
 
@@ -49,7 +49,7 @@ def seconds_to(target: float, trial: Trial) -> float:
     return time.perf_counter() - began if fit.loss <= target else float("inf")
 
 
-def race(name: str, task: Task) -> list[str]:
+def race(name: str, task: WarpedSignal) -> list[str]:
     """One row of the table."""
     results = []
     for seed in range(TRIALS):
@@ -70,7 +70,7 @@ def main() -> None:
     }
     warm_up = Trial(spin_task(), False, "learnt", Recipe(training="paper", rounds=1), 0)
     seconds_to(papers_best(warm_up)[0], warm_up)
-    header = ["Task", "Loss", "The paper's recipe", "Exact gradients", "Sooner by"]
+    header = ["WarpedSignal", "Loss", "The paper's recipe", "Exact gradients", "Sooner by"]
     print_table(header, (race(name, task) for name, task in tasks.items()))
 
 

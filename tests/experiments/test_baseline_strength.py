@@ -11,8 +11,8 @@ from sklearn.linear_model import LinearRegression
 
 from twiqrnn.data import load_example, narma10, read_series
 from twiqrnn.experiments.baselines import tuned_predictions
-from twiqrnn.experiments.comparison.contest import evaluate
-from twiqrnn.experiments.sequence_baselines import NeuralCDE
+from twiqrnn.experiments.baselines.classifying import NeuralCDE
+from twiqrnn.experiments.comparison.trials import evaluate
 from twiqrnn.forecasting import FitConfig
 
 

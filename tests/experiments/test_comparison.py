@@ -13,7 +13,7 @@ from twiqrnn.cli import app
 from twiqrnn.data import load_example, read_series
 from twiqrnn.errors import InputError
 from twiqrnn.experiments import run_experiment
-from twiqrnn.experiments.comparison.contest import evaluate
+from twiqrnn.experiments.comparison.trials import evaluate
 from twiqrnn.forecasting import FitConfig, fit
 
 SMALL = {"iterations": 4, "ahead": 0, "cell": {"n_memory": 1, "n_output": 1, "depth": 1}}

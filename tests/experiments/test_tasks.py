@@ -1,11 +1,14 @@
+import shutil
 import socket
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from twiqrnn.data import read_series
 from twiqrnn.errors import InputError
-from twiqrnn.experiments import Compute, run_experiment, tasks
+from twiqrnn.experiments import EXPERIMENTS, Compute, run_experiment, tasks
 from twiqrnn.experiments.tasks import run_tasks, task_key
 
 SERIAL = Compute(jobs=1)
@@ -58,3 +61,41 @@ def test_an_unknown_experiment_lists_the_known_ones(tmp_path):
     with pytest.raises(InputError, match=r"experiment must be one of .*comparison.*'everything'"):
         run_experiment(tmp_path / "config.yaml", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "{datasets: [nile], models: [persistence]}",
+        "{experiment: unknown-warp, models: [persistence], noise: [0], seeds: [0]}",
+        "{experiment: nqde-table, variants: [unitary], seeds: [0], epochs: 1, spirals: 2,"
+        " points: 3, solver: {method: knots}}",
+    ],
+)
+def test_tasks_saved_by_an_earlier_build_are_not_run_again(config, tmp_path, capsys):
+    """The earlier build ran these same configs. Its task functions stood in other files."""
+    shutil.copytree(Path(__file__).with_name("earlier_tasks"), tmp_path / "tasks")
+    (tmp_path / "config.yaml").write_text(config)
+    run_experiment(tmp_path / "config.yaml", tmp_path)
+    assert "1 of 1 tasks are saved" in capsys.readouterr().err
+    assert len(list((tmp_path / "tasks").iterdir())) == 3
+
+
+@pytest.mark.parametrize("name", ["comparison", "classifiers", "nqde-table", "unknown-warp"])
+def test_a_repeated_seed_is_refused(name, tmp_path):
+    (tmp_path / "config.yaml").write_text(f"{{experiment: {name}, seeds: [1, 1]}}")
+    with pytest.raises(InputError, match=r"seeds: .*must not repeat, got \[1, 1\]"):
+        run_experiment(tmp_path / "config.yaml", tmp_path / "out")
+
+
+def test_the_manuals_new_experiment_is_one_file_and_one_line(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "comparisons.md").read_text(encoding="utf-8")
+    code = manual.partition("## Adding an experiment")[2].split("```")[1].removeprefix("python")
+    (tmp_path / "walks.py").write_text(code, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(EXPERIMENTS, "walks", "walks")
+    (tmp_path / "config.yaml").write_text("{experiment: walks, seeds: [3], compute: {jobs: 1}}")
+    run_experiment(tmp_path / "config.yaml", tmp_path / "out", ["steps=[5]"])
+    del sys.modules["walks"]
+    distance = abs(np.random.default_rng(3).normal(size=5).sum())
+    assert f"| 5 | {distance:.3g} |" in (tmp_path / "out" / "table.md").read_text()

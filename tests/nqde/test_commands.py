@@ -12,7 +12,8 @@ from twiqrnn.config import load_config
 from twiqrnn.data import read_table
 from twiqrnn.data.cases import as_cases
 from twiqrnn.errors import InputError
-from twiqrnn.experiments import classifiers, nqde_table, sequence_baselines
+from twiqrnn.experiments import classifiers, nqde_table
+from twiqrnn.experiments.baselines import classifying
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SMALL = "--set model.members=1 --set model.bank=128 --set model.epochs=3"
@@ -127,7 +128,7 @@ def test_table_1_stands_beside_the_published_figures():
 
 
 def test_every_model_of_the_comparison_learns(monkeypatch):
-    monkeypatch.setattr(sequence_baselines, "UPDATES", 50)
+    monkeypatch.setattr(classifying, "UPDATES", 50)
     for name in ("cde", "gru"):
         monkeypatch.setitem(
             classifiers.CANDIDATES, name, [{"hidden": 16, "rate": 0.02, "knots": 8}]
@@ -147,7 +148,7 @@ def test_every_model_of_the_comparison_learns(monkeypatch):
 def test_minirocket_gets_cases_of_unequal_length(stretch):
     labels = np.arange(30) % 2
     cases = as_cases([np.sin(np.arange(20 + k % 7) * (1 + k % 2) + k) for k in range(30)])
-    found = sequence_baselines.baseline_labels(
+    found = classifying.baseline_labels(
         "minirocket", {"stretch": stretch}, cases[:20], labels[:20], cases[20:], seed=0
     )
     assert found.tolist() == labels[20:].tolist()

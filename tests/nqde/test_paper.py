@@ -7,7 +7,7 @@ import scipy.linalg
 import torch
 
 from twiqrnn.errors import InputError
-from twiqrnn.experiments.nqde_trial import SpiralTrial
+from twiqrnn.experiments.nqde_table import SpiralTrial
 from twiqrnn.nqde import NQDE, Solver, collapse, sample
 from twiqrnn.nqde.control import straight_control
 from twiqrnn.nqde.orthogonal import ProjUNN, orthogonality_error, tangent_step

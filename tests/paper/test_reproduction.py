@@ -7,10 +7,10 @@ import qutip
 
 from twiqrnn import InputError
 from twiqrnn.config import load_config
-from twiqrnn.data.paper_tasks import Task, cosine, cosine_task, spin, spin_task
 from twiqrnn.experiments import paper, run_experiment
+from twiqrnn.experiments.baselines.small_lstm import SmallLSTM
 from twiqrnn.experiments.paper.config import Recipe
-from twiqrnn.experiments.paper.lstm import SmallLSTM
+from twiqrnn.experiments.paper.signals import WarpedSignal, cosine, cosine_task, spin, spin_task
 from twiqrnn.experiments.paper.trials import Trial, run_trial
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -84,7 +84,9 @@ def test_reproduction_writes_its_figures(tmp_path, name, figures, persistence):
 @pytest.mark.parametrize("training", ["paper", "exact"])
 def test_training_never_sees_the_test_rows(training):
     task, cell = spin_task(), {"kind": "ising", "n_memory": 1, "n_output": 1}
-    other = Task(np.r_[task.x[:50], -task.x[50:]], np.r_[task.y[:50], -task.y[50:]], task.rate)
+    other = WarpedSignal(
+        np.r_[task.x[:50], -task.x[50:]], np.r_[task.y[:50], -task.y[50:]], task.rate
+    )
     brief = {"rounds": 1} if training == "paper" else {"restarts": 2, "iterations": 4}
     recipe = Recipe(training=training, cell=cell, **brief)
     models = [Trial(one, False, "learnt", recipe, 0).trained_network() for one in (task, other)]

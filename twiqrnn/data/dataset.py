@@ -48,6 +48,11 @@ class Dataset:
             return values[0].append(list(values[1:]))[self.steps]
         return np.asarray(values[0] if len(values) == 1 else np.concatenate(values))[self.steps]
 
+    def to_steps(self, values: np.ndarray) -> list[np.ndarray]:
+        """The inverse of ``to_rows``: for each series, the value on the first row of each step."""
+        first_rows = np.unique(self.steps, return_index=True)[1]
+        return np.split(values[first_rows], np.cumsum([len(one) for one in self.series])[:-1])
+
 
 def _time_columns(table: Table, time: str | None, taken: list[str], renamed: bool) -> list[str]:
     """The columns of the time, which is looked for if it is not named or may be ``renamed``."""

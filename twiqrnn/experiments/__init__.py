@@ -1,14 +1,20 @@
 """Experiments that ``twiqrnn run`` runs from a config.
 
-An experiment is a module with a schema ``Config``, derived from :class:`Experiment`, and a
-function ``run(config, out)``. It is imported only when a config names it.
+An experiment is a module with a schema ``Config``, derived from :class:`Experiment`, and a function
+``run(config, out)``. Each goes the same way:
+
+    config -> runs -> ``tasks.run_table`` -> a row for each run -> ``outputs.write_results``
+
+Read ``nqde_table.py`` first, as the shortest; ``classifiers.py`` and ``unknown_warp.py`` are laid
+out alike. ``comparison`` and ``paper`` are folders of the same parts: ``config.py``, one run in
+``trials.py``, ``plots.py``, and ``run`` in ``__init__.py``. ``baselines`` has the classical models.
 """
 
 import importlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self, TypeVar
 
 import pydantic
 
@@ -16,6 +22,7 @@ from twiqrnn.config import Settings, load_config
 from twiqrnn.errors import checked_choice
 from twiqrnn.terminal import printable_output
 
+# By the name in a config. A module is imported only when it is named.
 EXPERIMENTS = {
     "comparison": "twiqrnn.experiments.comparison",
     "classifiers": "twiqrnn.experiments.classifiers",
@@ -23,6 +30,20 @@ EXPERIMENTS = {
     "paper": "twiqrnn.experiments.paper",
     "unknown-warp": "twiqrnn.experiments.unknown_warp",
 }
+
+
+def _without_repeats(values: tuple) -> tuple:
+    if len(set(values)) < len(values):
+        raise ValueError(f"must not repeat, got {list(values)}")
+    return values
+
+
+T = TypeVar("T")
+# A setting that lists what to run, such as models or seeds: one or more values, each once.
+Distinct = Annotated[
+    tuple[T, ...], pydantic.Field(min_length=1), pydantic.AfterValidator(_without_repeats)
+]
+Seeds = Distinct[pydantic.NonNegativeInt]
 
 
 class Compute(Settings):
@@ -44,7 +65,20 @@ class Compute(Settings):
 
 
 class Experiment(Settings):
-    """The keys that every experiment's config has."""
+    """The keys that every experiment's config has. An experiment's ``Config`` adds its own.
+
+    Attributes:
+        experiment: Its name in ``EXPERIMENTS``.
+        compute: Where its tasks run.
+
+    Example:
+        >>> from twiqrnn.experiments import Experiment, Seeds
+        >>> class Config(Experiment):
+        ...     seeds: Seeds = (0, 1, 2)
+        >>> config = Config(seeds=[4, 5], compute={"jobs": 2})
+        >>> config.seeds, config.compute.jobs
+        ((4, 5), 2)
+    """
 
     experiment: str = "comparison"
     compute: Compute = Compute()

@@ -1,19 +1,29 @@
 """NQDE and the quantum recurrent classifier beside classical models, on the same splits."""
 
+import copy
+import time
+from collections.abc import Iterator
+from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 import pydantic
 
-from twiqrnn.data import write_csv
-from twiqrnn.experiments import Experiment
-from twiqrnn.experiments.classifier_trials import choose_settings, load_splits, score_model
-from twiqrnn.experiments.outputs import experiment_files, write_table
-from twiqrnn.experiments.sequence_baselines import CANDIDATES
-from twiqrnn.experiments.tasks import run_tasks
+from twiqrnn.classification.base import classifier_class, stratified_folds
+from twiqrnn.data.case_files import read_cases
+from twiqrnn.data.cases import Case, as_cases
+from twiqrnn.data.spirals import spirals
+from twiqrnn.errors import InputError, import_extra
+from twiqrnn.experiments import Distinct, Experiment, Seeds
+from twiqrnn.experiments.baselines.classifying import CANDIDATES, baseline_labels
+from twiqrnn.experiments.outputs import experiment_files, mean_and_deviation, write_results
+from twiqrnn.experiments.tasks import Run, run_table, run_tasks
 
-Model = Literal["nqde", "qrnn", "cde", "gru", "minirocket"]
+ModelName = Literal["nqde", "qrnn", "cde", "gru", "minirocket"]
+LabelledCases = tuple[list[Case], np.ndarray]
 OUTPUT = experiment_files("classifiers", "runs.csv", "table.md")
 
 
@@ -27,10 +37,10 @@ class Config(Experiment):
         seeds: Each model is trained once for each.
     """
 
-    data: tuple[str, ...] = pydantic.Field(min_length=1)
-    models: tuple[Model, ...] = pydantic.Field(("nqde", "cde", "gru", "minirocket"), min_length=1)
+    data: Distinct[str]
+    models: Distinct[ModelName] = ("nqde", "cde", "gru", "minirocket")
     settings: dict[Literal["nqde", "qrnn"], dict[str, Any]] = pydantic.Field(default_factory=dict)
-    seeds: tuple[pydantic.NonNegativeInt, ...] = pydantic.Field((0, 1, 2), min_length=1)
+    seeds: Seeds = (0, 1, 2)
 
     @pydantic.model_validator(mode="after")
     def _settings_act(self) -> Self:
@@ -39,31 +49,54 @@ class Config(Experiment):
         return self
 
 
-def run(config: Config, out: Path) -> None:
-    """Write ``runs.csv``, with a row for each run, and ``table.md``."""
-    OUTPUT.check(out)
-    splits = {name: load_splits(name) for name in config.data}
-    pairs = [(name, model) for name in config.data for model in config.models]
-    tuned = [(name, model) for name, model in pairs if model in CANDIDATES]
-    tasks: list[dict[str, Any]] = [{"model": m, "train": splits[name][0]} for name, m in tuned]
-    found = run_tasks(choose_settings, tasks, out, config.compute, "Tuning")
-    given: dict[Any, dict[str, Any]] = config.settings
-    chosen = {pair: given.get(pair[1], {}) for pair in pairs} | dict(zip(tuned, found, strict=True))
-
-    keys = [(name, model, seed) for name, model in pairs for seed in config.seeds]
-    tasks = [
-        {"model": model, "settings": chosen[name, model], "seed": seed}
-        | dict(zip(("train", "test"), splits[name], strict=True))
-        for name, model, seed in keys
-    ]
-    results = pd.DataFrame(run_tasks(score_model, tasks, out, config.compute, "Training"))
-    runs = pd.DataFrame(keys, columns=["data", "model", "seed"]).join(results)
-    with OUTPUT.replacing(out) as new:
-        write_csv(runs.assign(settings=[str(task["settings"]) for task in tasks]), new / "runs.csv")
-        write_table(*_table(runs), new / "table.md")
+def load_splits(name: str) -> tuple[LabelledCases, LabelledCases]:
+    """The training and test cases of ``spirals``, a set inside aeon, or two ``.ts`` files."""
+    if name == "spirals":
+        made = [spirals(seed=seed) for seed in (0, 1)]
+        train, test = ((as_cases([Case(p.T, times) for p in x]), y) for x, times, y in made)
+        return train, test
+    stem = name
+    if not Path(f"{stem}_TRAIN.ts").is_file():
+        stem = str(files(import_extra("aeon", "aeon")) / "datasets" / "data" / name / name)
+    if not Path(f"{stem}_TRAIN.ts").is_file():
+        raise InputError(
+            f"{name} is not spirals or a set inside aeon, and {name}_TRAIN.ts is absent"
+        )
+    first, second = (read_cases(f"{stem}_{part}.ts") for part in ("TRAIN", "TEST"))
+    return (first.cases, first.labels), (second.cases, second.labels)
 
 
-def _table(runs: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
+def choose_settings(model: str, train: LabelledCases) -> dict[str, Any]:
+    """The baseline's candidate that does best on a third of the training cases."""
+    cases, labels = train
+    held = stratified_folds(labels, 3, np.random.default_rng(0)) == 0
+    known, new = ([cases[i] for i in np.flatnonzero(part)] for part in (~held, held))
+
+    def accuracy(settings: dict[str, Any]) -> float:
+        found = baseline_labels(model, settings, known, labels[~held], new, seed=0)
+        return np.mean(found == labels[held])
+
+    return max(CANDIDATES[model], key=accuracy)
+
+
+def score_model(
+    model: str, settings: dict[str, Any], train: LabelledCases, test: LabelledCases, seed: int
+) -> dict[str, float]:
+    """Test accuracy and CPU seconds. For NQDE, also the accuracy of each of its two parts alone."""
+    start = time.process_time()
+    if model in CANDIDATES:
+        accuracy = np.mean(baseline_labels(model, settings, *train, test[0], seed) == test[1])
+        return {"accuracy": accuracy, "cpu_seconds": time.process_time() - start}
+    fitted = classifier_class(model)().set_params(**settings, random_state=seed).fit(*train)
+    result = {"accuracy": fitted.score(*test), "cpu_seconds": time.process_time() - start}
+    for part, weights in zip(getattr(fitted, "validation_", ()), np.eye(2), strict=False):
+        alone: Any = copy.copy(fitted)
+        alone.weights_ = weights
+        result[part] = alone.score(*test)
+    return result
+
+
+def _table(runs: pd.DataFrame) -> pd.DataFrame:
     """Mean test accuracy in per cent, with its standard deviation over the seeds."""
     scores = runs.pivot(index=["data", "seed"], columns="model", values="accuracy")
     scores = scores[runs["model"].unique()]
@@ -73,5 +106,30 @@ def _table(runs: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
     groups = {name: scores.loc[name] for name in runs["data"].unique()}
     for name, group in (groups | {"Mean": scores.groupby("seed").mean()}).items():
         spread = (100 * group).agg(["mean", "std"]).fillna(dict.fromkeys(group, 0)).T.to_numpy()
-        rows.append([name, *(f"{mean:.1f} ({deviation:.1f})" for mean, deviation in spread)])
-    return ["Data", *scores.columns], rows
+        rows.append([name, *(mean_and_deviation(*pair, form=".1f") for pair in spread)])
+    return pd.DataFrame(rows, columns=["Data", *scores.columns])
+
+
+def _runs(config: Config, out: Path) -> Iterator[Run]:
+    """Every run, once each baseline's settings are chosen for each set by tasks of their own."""
+    splits = {name: load_splits(name) for name in config.data}
+    pairs = list(product(config.data, config.models))
+    tuned = [(name, model) for name, model in pairs if model in CANDIDATES]
+    tasks = [{"model": model, "train": splits[name][0]} for name, model in tuned]
+    found = run_tasks(choose_settings, tasks, out, config.compute, "Tuning")
+    given: dict[Any, dict[str, Any]] = config.settings
+    chosen = {pair: given.get(pair[1], {}) for pair in pairs} | dict(zip(tuned, found, strict=True))
+    for (name, model), seed in product(pairs, config.seeds):
+        (train, test), settings = splits[name], chosen[name, model]
+        yield (
+            {"data": name, "model": model, "seed": seed, "settings": str(settings)},
+            {"model": model, "settings": settings, "train": train, "test": test, "seed": seed},
+        )
+
+
+def run(config: Config, out: Path) -> None:
+    """Write ``runs.csv``, with a row for each run, and ``table.md``."""
+    OUTPUT.check(out)
+    runs = run_table(score_model, _runs(config, out), out, compute=config.compute, label="Training")
+    runs["settings"] = runs.pop("settings")  # The widest column goes last.
+    write_results(OUTPUT, out, {"runs.csv": runs, "table.md": _table(runs)})

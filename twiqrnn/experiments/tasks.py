@@ -1,13 +1,18 @@
-"""Run many independent tasks, saving each result as it comes, so that calling again resumes."""
+"""Run many independent tasks, saving each result as it comes, so that calling again resumes.
+
+A task is one call of a function. Its result is found again by a hash of that call.
+"""
 
 import dataclasses
+import gzip
 import hashlib
 import inspect
 import json
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +29,8 @@ from twiqrnn.progress import progress_bar
 from twiqrnn.storage import read_document, write_document
 from twiqrnn.storage.targets import check_writable
 
-Task = Callable[..., Any]
-Arguments = Mapping[str, Any]
+Keywords = Mapping[str, Any]
+Run = tuple[Keywords, Keywords]  # Its labels in a table, and the arguments of its task.
 CONNECT_SECONDS = 10
 # Random states, thread limits and PennyLane's queue are global, and a Dask worker may have threads.
 _ALONE = threading.Lock()
@@ -52,13 +57,27 @@ def _fingerprint(value: Any) -> Any:
     return _plain(value)
 
 
-def task_key(function: Task, arguments: Arguments) -> str:
-    """A hash of the release, the source file of the function, and the arguments by value."""
-    source = Path(inspect.getfile(function))
-    code = source.read_text(encoding="utf-8") if source.is_file() else inspect.getsource(function)
+def _hash(function: Callable, code: str, arguments: Keywords) -> str:
     task = [__version__, function.__qualname__, code, arguments]
     text = json.dumps(task, sort_keys=True, default=_fingerprint)
     return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def task_key(function: Callable, arguments: Keywords) -> str:
+    """A hash of the release, the source file of the function, and the arguments by value."""
+    source = Path(inspect.getfile(function))
+    code = source.read_text(encoding="utf-8") if source.is_file() else inspect.getsource(function)
+    return _hash(function, code, arguments)
+
+
+@cache
+def _earlier_sources() -> dict[str, str]:
+    """By ``module:function``, the text that earlier builds of 0.1.0 hashed for the same work.
+
+    It is never run. The release is in every hash, so the file has no use once that is raised.
+    """
+    packed = Path(__file__).with_name("earlier_sources.json.gz").read_bytes()
+    return json.loads(gzip.decompress(packed))
 
 
 @contextmanager
@@ -75,7 +94,7 @@ def _one_thread() -> Iterator[None]:
         set_threads(threads)
 
 
-def _execute(function: Task, key: str, arguments: Arguments, version: str) -> tuple[str, str]:
+def _execute(function: Callable, key: str, arguments: Keywords, version: str) -> tuple[str, str]:
     if version != __version__:
         raise InputError(f"a worker has twiqrnn {__version__}, and this is {version}: match them")
     with _ALONE, _one_thread():
@@ -105,16 +124,27 @@ def _completed(calls: Sequence[tuple[Any, ...]], compute: Compute) -> Generator[
     yield from pool(joblib.delayed(_execute)(*call) for call in calls)
 
 
-def _saved(path: Path) -> str | None:
+def _read_result(path: Path) -> str | None:
     try:
         return read_document(path, "task").get("result")
     except (FileNotFoundError, InputError):  # A damaged result is only work to do again.
         return None
 
 
+def _saved(folder: Path, key: str, function: Callable, arguments: Keywords) -> str | None:
+    """A task's result, if it is saved under its key or under that of an earlier build."""
+    if not folder.is_dir():
+        return None
+    result = _read_result(folder / f"{key}.json")
+    code = _earlier_sources().get(f"{function.__module__}:{function.__qualname__}")
+    if result is None and code is not None:
+        result = _read_result(folder / f"{_hash(function, code, arguments)}.json")
+    return result
+
+
 def run_tasks(
-    function: Task,
-    tasks: Sequence[Arguments],
+    function: Callable,
+    tasks: Sequence[Keywords],
     out: Path,
     compute: Compute | None = None,
     label: str = "Running",
@@ -128,11 +158,19 @@ def run_tasks(
         out: Results are kept in its folder ``tasks``, one file each, named by :func:`task_key`.
         compute: Where to run. Each task has one thread, so results do not depend on it.
         label: For the progress bar.
+
+    Example:
+        >>> from statistics import fmean
+        >>> from twiqrnn.experiments import Compute
+        >>> from twiqrnn.experiments.tasks import run_tasks
+        >>> run_tasks(fmean, [{"data": [1, 2]}, {"data": [3, 5]}], "means", Compute(jobs=1))
+        [1.5, 4.0]
     """
     folder = Path(out) / "tasks"
     keys = [task_key(function, arguments) for arguments in tasks]
     distinct = dict(zip(keys, tasks, strict=True))
-    results = {key: text for key in distinct if (text := _saved(folder / f"{key}.json"))}
+    saved = {key: _saved(folder, key, function, task) for key, task in distinct.items()}
+    results = {key: text for key, text in saved.items() if text}
     calls = [(function, key, distinct[key], __version__) for key in distinct if key not in results]
     if results:
         print(f"{label}: {len(results)} of {len(distinct)} tasks are saved.", file=sys.stderr)
@@ -146,3 +184,38 @@ def run_tasks(
                 results[key] = text
                 advance()
     return [json.loads(results[key]) for key in keys]
+
+
+def run_table(
+    function: Callable,
+    runs: Iterable[Run],
+    out: Path,
+    *,
+    compute: Compute | None = None,
+    label: str = "Running",
+) -> pd.DataFrame:
+    """Run tasks as :func:`run_tasks` does, and give a row for each: its labels, then its result.
+
+    Args:
+        function: Returns a dictionary of columns.
+        runs: For each row, a dictionary of its labels, and one of the function's arguments.
+        out: The folder for results.
+        compute: Where to run.
+        label: For the progress bar.
+
+    Example:
+        >>> from twiqrnn.experiments import Compute
+        >>> from twiqrnn.experiments.tasks import run_table
+        >>> def square(x):
+        ...     return {"square": x**2}
+        >>> runs = [({"size": "small"}, {"x": 2}), ({"size": "large"}, {"x": 30})]
+        >>> run_table(square, runs, "squares", compute=Compute(jobs=1))
+            size  square
+        0  small       4
+        1  large     900
+    """
+    runs = list(runs)
+    results = run_tasks(function, [arguments for _, arguments in runs], out, compute, label)
+    return pd.DataFrame(
+        {**labels, **result} for (labels, _), result in zip(runs, results, strict=True)
+    )

@@ -1,5 +1,6 @@
 """The Santa Fe laser behind a sampler with memory: train on short holds, test on long ones."""
 
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -7,23 +8,23 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from twiqrnn.arrays import to_numpy
-from twiqrnn.data import load_example, write_csv
+from twiqrnn.data import load_example
 from twiqrnn.data.warps import held
-from twiqrnn.experiments import Experiment
+from twiqrnn.experiments import Distinct, Experiment, Seeds
 from twiqrnn.experiments.baselines import tuned_predictions
-from twiqrnn.experiments.outputs import experiment_files, spread, write_figure, write_table
-from twiqrnn.experiments.tasks import run_tasks
+from twiqrnn.experiments.outputs import experiment_files, median_and_range, write_results
+from twiqrnn.experiments.tasks import Run, run_table
 from twiqrnn.forecasting import fit
 from twiqrnn.gating.holds import hold_gates
 
 OUTPUT = experiment_files("unknown-warp", "runs.csv", "table.md", "rate.png")
 TRAINING_SAMPLES, _FIRST_VALIDATION = 1000, 800
 _SHOWN_ROWS = 150
-Model = Literal["qrnn", "gru", "lstm", "lstm+copies", "esn", "persistence"]
-_LABELS: dict[Model, str] = {
+ModelName = Literal["qrnn", "gru", "lstm", "lstm+copies", "esn", "persistence"]
+_LABELS: dict[ModelName, str] = {
     "qrnn": "`twiqrnn fit`",
     "gru": "GRU",
     "lstm": "LSTM",
@@ -49,9 +50,9 @@ class Config(Experiment):
 
     holds: Holds = (1, 4)
     test_holds: Holds = (5, 20)
-    noise: tuple[NonNegativeFloat, ...] = Field((0.0, 0.02), min_length=1)
-    seeds: tuple[NonNegativeInt, ...] = Field((0, 1, 2), min_length=1)
-    models: tuple[Model, ...] = Field(tuple(_LABELS), min_length=1)
+    noise: Distinct[NonNegativeFloat] = (0.0, 0.02)
+    seeds: Seeds = (0, 1, 2)
+    models: Distinct[ModelName] = tuple(_LABELS)
     trials: PositiveInt = 8
     fit: dict[str, Any] = Field(default_factory=dict)
 
@@ -97,7 +98,12 @@ def _classical(name: str, series: list[pd.DataFrame], trials: int, seed: int) ->
 
 
 def evaluate(
-    model: Model, holds: list[Holds], noise: float, seed: int, trials: int, settings: dict[str, Any]
+    model: ModelName,
+    holds: list[Holds],
+    noise: float,
+    seed: int,
+    trials: int,
+    settings: dict[str, Any],
 ) -> dict[str, Any]:
     """NMSE on the later samples under each of the two holds, and a few rows of the QRNN's gate."""
     copies = [(holds[0][0], holds[1][1])] if model == "lstm+copies" else []
@@ -138,28 +144,32 @@ def _gate_figure(runs: pd.DataFrame, names: list[str]) -> Figure:
     return figure
 
 
+def _table(runs: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """A row for each model, and a column for each level of noise under each of the two holds."""
+    scores = list(zip(names, ("nmse", "nmse_test_holds"), strict=True))
+    columns = [
+        group.groupby("model", sort=False)[score]
+        .agg(median_and_range)
+        .rename(f"Noise {noise:g}, {name}")
+        for noise, group in runs.groupby("noise", sort=False)
+        for name, score in scores
+    ]
+    return pd.concat(columns, axis=1).rename(index=_LABELS).reset_index(names="Model")
+
+
+def _runs(config: Config) -> Iterator[Run]:
+    holds = [config.holds, config.test_holds]
+    for model, noise, seed in product(config.models, config.noise, config.seeds):
+        labels = {"model": model, "noise": noise, "seed": seed}
+        yield labels, labels | {"holds": holds, "trials": config.trials, "settings": config.fit}
+
+
 def run(config: Config, out: Path) -> None:
     """Write ``runs.csv``, with a row for each run, ``table.md`` and ``rate.png``."""
     OUTPUT.check(out)
-    holds = [config.holds, config.test_holds]
-    runs = pd.DataFrame(
-        product(config.models, config.noise, config.seeds), columns=["model", "noise", "seed"]
-    )
-    shared = {"holds": holds, "trials": config.trials, "settings": config.fit}
-    tasks = [key | shared for key in runs.to_dict("records")]
-    runs = runs.join(pd.DataFrame(run_tasks(evaluate, tasks, out, config.compute, "Fitting")))
-    names = [f"holds {least}-{most}" for least, most in holds]
-    rows = [
-        [_LABELS[model]]
-        + [
-            spread(group.loc[group["noise"] == noise, score])
-            for noise, score in product(config.noise, ("nmse", "nmse_test_holds"))
-        ]
-        for model, group in runs.groupby("model", sort=False)
-    ]
-    columns = [f"Noise {noise:g}, {name}" for noise, name in product(config.noise, names)]
-    with OUTPUT.replacing(out) as new:
-        write_csv(runs.drop(columns="shown"), new / "runs.csv")
-        write_table(["Model", *columns], rows, new / "table.md")
-        if "qrnn" in config.models:
-            write_figure(_gate_figure(runs, names), new / "rate.png")
+    runs = run_table(evaluate, _runs(config), out, compute=config.compute, label="Fitting")
+    names = [f"holds {least}-{most}" for least, most in (config.holds, config.test_holds)]
+    results = {"runs.csv": runs.drop(columns="shown"), "table.md": _table(runs, names)}
+    if "qrnn" in config.models:
+        results["rate.png"] = _gate_figure(runs, names)
+    write_results(OUTPUT, out, results)

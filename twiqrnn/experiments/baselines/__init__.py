@@ -1,4 +1,8 @@
-"""Classical recurrent models, each tuned by the same search on validation steps."""
+"""The classical models that ours are compared with.
+
+``tuning.py`` tunes the forecasters of ``esn.py`` and ``gated.py`` by one search. ``classifying.py``
+has the classifiers, and ``small_lstm.py`` the benchmark of the TWI-QRNN paper.
+"""
 
 from twiqrnn.experiments.baselines.tuning import BASELINES, tuned_predictions
 

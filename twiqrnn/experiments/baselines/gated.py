@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from twiqrnn.experiments.baselines.networks import clip_gradients, seeded, update
+
 SPACE = {
     "hidden": (8.0, 64.0),
     "learning_rate": (3e-3, 5e-2),
@@ -46,24 +48,22 @@ def fit(
 ) -> np.ndarray:
     """``(1, steps)`` predictions, from one pass along each whole sequence after training."""
     hidden, updates, window = (round(settings[key]) for key in ("hidden", "updates", "window"))
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         network, readout = layer(x.shape[1], hidden, batch_first=True), torch.nn.Linear(hidden, 1)
     weights = [*network.float().parameters(), *readout.float().parameters()]
     inputs, targets = torch.from_numpy(x).float(), torch.from_numpy(y).float()
     optimiser = torch.optim.AdamW(
         weights, settings["learning_rate"], weight_decay=settings["weight_decay"], fused=True
     )
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
     rng = np.random.default_rng(seed)
-    for _ in range(updates):
+
+    def loss() -> torch.Tensor:
         steps, scored = _windows(starts, train, window, rng)
         predicted = readout(network(inputs[steps])[0])[..., 0]
-        optimiser.zero_grad()
-        torch.nn.functional.mse_loss(predicted[scored], targets[steps[scored]]).backward()
-        torch.nn.utils.clip_grad_norm_(weights, 1.0)
-        optimiser.step()
-        schedule.step()
+        return torch.nn.functional.mse_loss(predicted[scored], targets[steps[scored]])
+
+    clip_gradients(optimiser)
+    update(optimiser, loss, updates, anneal=True)
     with torch.no_grad():
         sequences = inputs.tensor_split(np.unique(starts)[1:].tolist())
         return torch.cat([readout(network(one)[0]) for one in sequences]).double().numpy().T

@@ -39,7 +39,7 @@ Arrays = Sequence[np.ndarray]
 
 
 @dataclass(frozen=True)
-class _Problem:
+class _Sequences:
     """Sequences end to end. ``starts`` holds the first step of each step's own sequence."""
 
     name: str
@@ -49,7 +49,7 @@ class _Problem:
     starts: np.ndarray
     seed: int
 
-    def only(self, steps: np.ndarray) -> "_Problem":
+    def only(self, steps: np.ndarray) -> "_Sequences":
         """The same with each sequence cut to its first steps, which ``steps`` marks."""
         starts = (np.cumsum(steps) - 1)[self.starts[steps]]
         return replace(
@@ -82,22 +82,22 @@ def _nearby(
 
 
 def _search(
-    problem: _Problem, train: np.ndarray, valid: np.ndarray, trials: int
+    sequences: _Sequences, train: np.ndarray, valid: np.ndarray, trials: int
 ) -> tuple[dict[str, float], bool, int]:
     """The settings, differencing and variant with the least validation error."""
-    baseline, rng = BASELINES[problem.name], np.random.default_rng(problem.seed)
-    views = (False, True) if np.isfinite(problem.anchor[valid]).all() else (False,)
+    baseline, rng = BASELINES[sequences.name], np.random.default_rng(sequences.seed)
+    views = (False, True) if np.isfinite(sequences.anchor[valid]).all() else (False,)
     openings = list(product(baseline.first_trials, views))
     least, best, variant = np.inf, openings[0], 0
     for trial in range(trials):
         nearby = _nearby(best[0], baseline.space, rng), best[1]
         settings, changes = openings[trial] if trial < len(openings) else nearby
-        predicted = problem.predict(train, settings, changes)
-        errors = np.mean((predicted[:, valid] - problem.y[valid]) ** 2, axis=1)
+        predicted = sequences.predict(train, settings, changes)
+        errors = np.mean((predicted[:, valid] - sequences.y[valid]) ** 2, axis=1)
         if errors.min() < least:
             least, best, variant = errors.min(), (settings, changes), int(errors.argmin())
     if least == np.inf:
-        raise InputError(f"none of the {trials} trials of the {problem.name} gave a finite error")
+        raise InputError(f"none of the {trials} trials of the {sequences.name} gave a finite error")
     return *best, variant
 
 
@@ -129,6 +129,16 @@ def tuned_predictions(
 
     Returns:
         Predictions shaped like ``ys``, and the chosen settings.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.experiments.baselines import tuned_predictions
+        >>> wave, step = np.sin(np.arange(201) / 3), np.arange(200)
+        >>> x, y = wave[:-1], wave[1:]  # Predict the next value.
+        >>> train, valid = step < 120, (step >= 120) & (step < 160)
+        >>> (predicted,), chosen = tuned_predictions("esn", [x], [y], [train], [valid], trials=1)
+        >>> bool(np.abs(predicted - y)[160:].max() < 0.01)
+        True
     """
     checked_choice("name", name, BASELINES)
     checked_count("trials", trials, MAX_TRIALS)
@@ -145,12 +155,12 @@ def tuned_predictions(
     firsts = np.cumsum([0, *lengths[:-1]])
     x = np.concatenate(xs).astype(float).reshape(len(y), -1)
     anchor = np.concatenate(anchors) if anchors else np.full_like(y, np.nan)
-    problem = _Problem(name, x, y, anchor, np.repeat(firsts, lengths), seed)
+    sequences = _Sequences(name, x, y, anchor, np.repeat(firsts, lengths), seed)
 
     # The search has no use for what follows a sequence's last training or validation step.
     parts = np.split(fitted | scored, firsts[1:])
     kept = np.concatenate([np.logical_or.accumulate(part[::-1])[::-1] for part in parts])
-    settings, changes, variant = _search(problem.only(kept), fitted[kept], scored[kept], trials)
-    predicted = problem.predict(fitted | scored, settings, changes)[variant]
+    settings, changes, variant = _search(sequences.only(kept), fitted[kept], scored[kept], trials)
+    predicted = sequences.predict(fitted | scored, settings, changes)[variant]
     ridge = {"ridge": float(esn.RIDGES[variant])} if name == "esn" else {}
     return np.split(predicted, firsts[1:]), {**settings, **ridge, "changes": changes}

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from twiqrnn.data import Dataset, write_csv
+from twiqrnn.data import Dataset
 from twiqrnn.errors import InputError, import_extra
-from twiqrnn.experiments.comparison import report
 from twiqrnn.experiments.comparison.config import Config, as_text
-from twiqrnn.experiments.comparison.contest import arguments, evaluate, scored_steps
-from twiqrnn.experiments.outputs import experiment_files
-from twiqrnn.experiments.tasks import run_tasks, task_key
+from twiqrnn.experiments.comparison.plots import draw
+from twiqrnn.experiments.comparison.ranking import rank, summarise
+from twiqrnn.experiments.comparison.trials import arguments, evaluate, scored_steps
+from twiqrnn.experiments.outputs import experiment_files, write_results
+from twiqrnn.experiments.tasks import Run, run_table, task_key
 from twiqrnn.forecasting import FitConfig
 from twiqrnn.forecasting.preparation import check_rows
 from twiqrnn.forecasting.split import Split, read_task
@@ -45,7 +45,7 @@ def _check(name: str, data: Dataset, settings: FitConfig) -> None:
         raise InputError(f"data set {name}: {error}") from None
 
 
-def _runs(config: Config) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+def _runs(config: Config) -> Iterator[Run]:
     """Each run's labels in the table, and the arguments of its task."""
 
     @cache
@@ -62,7 +62,10 @@ def _runs(config: Config) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         for model in config.models:
             for seed in config.seeds[: 1 if model in _UNSEEDED else None]:
                 task = arguments(model, data, settings, seed, config.trials)
-                yield labels | {"model": model, "seed": seed}, task
+                yield (
+                    labels | {"model": model, "seed": seed, "task": task_key(evaluate, task)},
+                    task,
+                )
 
 
 def run(config: Config, out: Path) -> None:
@@ -70,18 +73,16 @@ def run(config: Config, out: Path) -> None:
     OUTPUT.check(out)
     if "esn" in config.models:
         import_extra("reservoirpy", "baselines")
-    labels, tasks = zip(*_runs(config), strict=True)
-    keys = [task_key(evaluate, task) for task in tasks]
-    outcomes = run_tasks(evaluate, tasks, out, config.compute, "Comparing")
-    results = pd.DataFrame(
-        label | outcome["figures"] | {"chosen": json.dumps(outcome["chosen"]), "task": key}
-        for label, outcome, key in zip(labels, outcomes, keys, strict=True)
-    ).astype({"nmse": float})
-    grid = list(config.grid)
-    traces = {key: outcome["trace"] for key, outcome in zip(keys, outcomes, strict=True)}
-    with OUTPUT.replacing(out) as new:
-        write_csv(results, new / "results.csv")
-        write_csv(report.summarise(results, grid), new / "summary.csv")
-        report.draw(results, grid, traces, new / "comparison.png")
-        report.write_ranking(results, grid, new / "ranking.md")
+    runs = run_table(evaluate, _runs(config), out, compute=config.compute, label="Comparing")
+    grid, scores = list(config.grid), pd.DataFrame(runs["figures"].tolist()).astype({"nmse": float})
+    results = runs[["dataset", *grid, "model", "seed"]].join(scores)
+    results = results.assign(chosen=runs["chosen"].map(json.dumps), task=runs["task"])
+    traces = dict(zip(runs["task"], runs["trace"], strict=True))
+    written = {
+        "results.csv": results,
+        "summary.csv": summarise(results, grid),
+        "ranking.md": rank(results, grid),
+        "comparison.png": draw(results, grid, traces),
+    }
+    write_results(OUTPUT, out, written)
     print(f"Wrote results.csv, summary.csv, ranking.md and comparison.png in {out}")

@@ -13,13 +13,13 @@ import pydantic
 from twiqrnn.config import Settings, set_key
 from twiqrnn.data import EXAMPLES, load_example
 from twiqrnn.errors import checked_choice, validated
-from twiqrnn.experiments import Experiment
+from twiqrnn.experiments import Distinct, Experiment, Seeds
 from twiqrnn.experiments.baselines.tuning import MAX_TRIALS
 from twiqrnn.forecasting.config import FitConfig
 
 MAX_RUNS = 20_000
-Model = Literal["qrnn", "persistence", "seasonal_naive", "ar", "esn", "gru", "lstm"]
-Some = pydantic.Field(min_length=1)
+ModelName = Literal["qrnn", "persistence", "seasonal_naive", "ar", "esn", "gru", "lstm"]
+_NOT_EMPTY = pydantic.Field(min_length=1)
 
 
 def _leaves(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -30,7 +30,7 @@ def _leaves(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield f"{prefix}{key}", value
 
 
-class Source(Settings):
+class DataSource(Settings):
     """A data set: a ``file`` or an ``example``, and settings of ``fit`` for it alone."""
 
     file: Path | None = None
@@ -70,11 +70,11 @@ class Config(Experiment):
         trials: How many settings or designs each tuned model tries on the validation rows.
     """
 
-    datasets: Annotated[dict[str, Source], Some]
+    datasets: Annotated[dict[str, DataSource], _NOT_EMPTY]
     fit: dict[str, Any] = pydantic.Field(default_factory=dict)
-    grid: dict[str, Annotated[list[Any], Some]] = pydantic.Field(default_factory=dict)
-    seeds: Annotated[tuple[pydantic.NonNegativeInt, ...], Some] = (0, 1, 2)
-    models: Annotated[tuple[Model, ...], Some] = get_args(Model)
+    grid: dict[str, Annotated[list[Any], _NOT_EMPTY]] = pydantic.Field(default_factory=dict)
+    seeds: Seeds = (0, 1, 2)
+    models: Distinct[ModelName] = get_args(ModelName)
     trials: Annotated[int, pydantic.Field(ge=1, le=MAX_TRIALS)] = 8
 
     @pydantic.field_validator("datasets", mode="before")
@@ -97,9 +97,6 @@ class Config(Experiment):
             raise ValueError(f"the grid makes {runs:,} runs, and the limit is {MAX_RUNS:,}")
         if any("seed" in part for part in (self.fit, self.grid, *self._own_settings)):
             raise ValueError("list seeds under `seeds`, not in `fit` or `grid`")
-        for name in ("seeds", "models"):
-            if len(set(values := getattr(self, name))) < len(values):
-                raise ValueError(f"{name} must not repeat, got {list(values)}")
         return self
 
     @property

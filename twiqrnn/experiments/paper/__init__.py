@@ -1,19 +1,20 @@
 """The experiments of Nikoloska et al., arXiv:2301.08173, under its recipe and under ours."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from twiqrnn.data import paper_tasks, write_csv
-from twiqrnn.data.paper_tasks import ROWS, TRAINING_ROWS, Task
 from twiqrnn.errors import InputError
-from twiqrnn.experiments.outputs import experiment_files, spread, write_figure, write_table
-from twiqrnn.experiments.paper import figures
+from twiqrnn.experiments.outputs import experiment_files, median_and_range, write_results
+from twiqrnn.experiments.paper import plots, signals
 from twiqrnn.experiments.paper.config import Config
+from twiqrnn.experiments.paper.signals import ROWS, TRAINING_ROWS, WarpedSignal
 from twiqrnn.experiments.paper.trials import Trial, run_trial
-from twiqrnn.experiments.tasks import run_tasks
+from twiqrnn.experiments.tasks import Run, run_table
 from twiqrnn.models.sqrnn import SQRNN
 
 __all__ = ["Config", "run"]
@@ -30,15 +31,13 @@ _LABELS = {
 }
 
 
-def _tasks(config: Config) -> tuple[np.ndarray, dict[str, Task]]:
+def _tasks(config: Config) -> tuple[np.ndarray, dict[str, WarpedSignal]]:
     """The unwarped signal, and the tasks by name."""
     rows = np.arange(1, ROWS + 1)
     if config.task == "spin":
-        return paper_tasks.spin(rows * paper_tasks.SPIN_STEP), {
-            "c(t) = √t": paper_tasks.spin_task()
-        }
-    signal = paper_tasks.cosine(rows)
-    tasks = {f"a = {a:g}": paper_tasks.cosine_task(a, config.reading) for a in config.a}
+        return signals.spin(rows * signals.SPIN_STEP), {"c(t) = √t": signals.spin_task()}
+    signal = signals.cosine(rows)
+    tasks = {f"a = {a:g}": signals.cosine_task(a, config.reading) for a in config.a}
     if not config.stochastic:
         return signal, tasks
 
@@ -51,65 +50,55 @@ def _tasks(config: Config) -> tuple[np.ndarray, dict[str, Task]]:
     }
 
 
-def _check(trials: list[Trial]) -> None:
+def _check(trial: Trial) -> None:
     """Refuse a wrong cell or readout before any training."""
-    for trial in trials:
-        if trial.seed == 0 and trial.model != "lstm":
-            cell = trial.network(None, "hold", np.random.default_rng(0)).cell
-            if trial.stochastic and cell.n_output != 3:
-                raise InputError(f"8 levels need a cell with n_output 3, got {cell.n_output}")
-            if trial.recipe.training == "paper":
-                trial.as_published()
+    cell = trial.network(None, "hold", np.random.default_rng(0)).cell
+    if trial.stochastic and cell.n_output != 3:
+        raise InputError(f"8 levels need a cell with n_output 3, got {cell.n_output}")
+    if trial.recipe.training == "paper":
+        trial.as_published()
 
 
-def _runs(config: Config, tasks: dict[str, Task], out: Path) -> pd.DataFrame:
-    keys = [
-        (task, name, model, seed)
-        for task in tasks
-        for name, recipe in config.recipes.items()
-        for model in recipe.models
-        for seed in range(config.trials)
-    ]
-    trials = [
-        Trial(tasks[task], config.stochastic, model, config.recipes[name], seed)
-        for task, name, model, seed in keys
-    ]
-    _check(trials)
-    results = run_tasks(
-        run_trial, [{"trial": one} for one in trials], out, config.compute, "Trials"
-    )
-    rows = [
-        dict(zip(("task", "recipe", "model", "trial"), key, strict=True)) | result
-        for key, result in zip(keys, results, strict=True)
-    ]
-    for name, task in tasks.items():
-        errors = (task.x - task.y)[TRAINING_ROWS:] ** 2
-        rows.append({"task": name, "recipe": "", "model": "persistence", "errors": errors})
-    runs, network = pd.DataFrame(rows), "SQRNN" if config.stochastic else "QRNN"
-    labels = [_LABELS[model].format(network) for model in runs["model"]]
-    return runs.assign(
-        label=labels, loss=runs["errors"].map(sum), trial=runs["trial"].astype("Int64")
-    )
+def _runs(config: Config, tasks: dict[str, WarpedSignal]) -> Iterator[Run]:
+    for task, (name, recipe) in product(tasks, config.recipes.items()):
+        for model, seed in product(recipe.models, range(config.trials)):
+            trial = Trial(tasks[task], config.stochastic, model, recipe, seed)
+            if seed == 0 and model != "lstm":
+                _check(trial)
+            yield {"task": task, "recipe": name, "model": model, "trial": seed}, {"trial": trial}
 
 
-def _write_summary(runs: pd.DataFrame, path: Path) -> None:
+def _persistence(tasks: dict[str, WarpedSignal]) -> pd.DataFrame:
+    """For each task, a run that predicts the input itself."""
+    errors = [(task.x - task.y)[TRAINING_ROWS:] ** 2 for task in tasks.values()]
+    labels = {"task": list(tasks), "recipe": "", "model": "persistence"}
+    return pd.DataFrame({**labels, "errors": errors})
+
+
+def _table(runs: pd.DataFrame) -> pd.DataFrame:
     """The median total loss, and its range over trials."""
-    cells = runs.groupby(["recipe", "label", "task"], sort=False)["loss"].agg(spread)
+    cells = runs.groupby(["recipe", "label", "task"], sort=False)["loss"].agg(median_and_range)
     models, tasks = cells.index.droplevel("task").unique(), runs["task"].unique()
-    rows = ([*model, *(cells[(*model, task)] for task in tasks)] for model in models)
-    write_table(["Recipe", "Model", *tasks], rows, path)
+    rows = [[*model, *(cells[(*model, task)] for task in tasks)] for model in models]
+    return pd.DataFrame(rows, columns=["Recipe", "Model", *tasks])
 
 
 def run(config: Config, out: Path) -> None:
     """Write ``runs.csv``, with a row for each trial, ``table.md`` and the figures."""
     OUTPUT.check(out)
     signal, tasks = _tasks(config)
-    runs = _runs(config, tasks, out)
+    runs = run_table(run_trial, _runs(config, tasks), out, compute=config.compute, label="Trials")
+    runs = pd.concat([runs, _persistence(tasks)], ignore_index=True).astype({"trial": "Int64"})
+    network = "SQRNN" if config.stochastic else "QRNN"
+    runs["label"] = [_LABELS[model].format(network) for model in runs["model"]]
+    runs["loss"] = runs["errors"].map(sum)
     first, second = (6, 10) if config.task == "spin" else (5, 9 if config.stochastic else 8)
-    with OUTPUT.replacing(out) as new:
-        write_csv(runs[["task", "recipe", "label", "trial", "gate", "loss"]], new / "runs.csv")
-        _write_summary(runs, new / "table.md")
-        write_figure(figures.signals(signal, tasks), new / f"figure{first}.png")
-        write_figure(figures.losses(runs), new / f"figure{second}.png")
-        if (runs["model"] == "learnt").any():
-            write_figure(figures.rates(runs, tasks), new / "figure11.png")
+    results = {
+        "runs.csv": runs[["task", "recipe", "label", "trial", "gate", "loss"]],
+        "table.md": _table(runs),
+        f"figure{first}.png": plots.signals(signal, tasks),
+        f"figure{second}.png": plots.losses(runs),
+    }
+    if (runs["model"] == "learnt").any():
+        results["figure11.png"] = plots.rates(runs, tasks)
+    write_results(OUTPUT, out, results)

@@ -5,10 +5,10 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from twiqrnn.config import Settings
-from twiqrnn.experiments import Experiment
+from twiqrnn.experiments import Distinct, Experiment
 from twiqrnn.training import Alternating
 
-Model = Literal["plain", "known", "learnt", "lstm"]
+ModelName = Literal["plain", "known", "learnt", "lstm"]
 
 
 def _changed(settings: Settings) -> set[str]:
@@ -32,10 +32,16 @@ class Recipe(Settings):
         epochs: Under ``paper``, the LSTM's.
         restarts: Under ``exact``, the candidates of each model.
         iterations: Under ``exact``, of L-BFGS for the best candidate. The rest get a quarter.
+
+    Example:
+        >>> from twiqrnn.experiments.paper.config import Config, Recipe
+        >>> quick = Recipe(training="exact", models=["plain", "learnt"], restarts=2)
+        >>> Config(task="spin", recipes={"quick": quick}).recipes["quick"].models
+        ('plain', 'learnt')
     """
 
     training: Literal["paper", "exact"]
-    models: tuple[Model, ...] = Field(default=("plain", "known", "learnt", "lstm"), min_length=1)
+    models: Distinct[ModelName] = ("plain", "known", "learnt", "lstm")
     cell: dict[str, Any] = Field(default_factory=lambda: {"kind": "ising"})
     readout: Literal["probe", "hold", "idle"] = "probe"
     method: Alternating = Alternating()

@@ -9,10 +9,11 @@ import torch
 
 from twiqrnn.arrays import to_numpy
 from twiqrnn.cells import Cell
-from twiqrnn.data.paper_tasks import TRAINING_ROWS, Task
-from twiqrnn.experiments.paper.config import Model, Recipe
-from twiqrnn.experiments.paper.examples import Examples, augmented, first_rows, looks_held
-from twiqrnn.experiments.paper.lstm import SmallLSTM
+from twiqrnn.experiments.baselines.networks import update
+from twiqrnn.experiments.baselines.small_lstm import SmallLSTM
+from twiqrnn.experiments.paper.config import ModelName, Recipe
+from twiqrnn.experiments.paper.signals import TRAINING_ROWS, WarpedSignal
+from twiqrnn.experiments.paper.training_rows import TrainingRows, augmented, first_rows, looks_held
 from twiqrnn.gating.gates import Gate, WarpGate
 from twiqrnn.gating.learnt import ChangeGate, RNNGate
 from twiqrnn.models.qrnn import QRNN
@@ -20,7 +21,7 @@ from twiqrnn.models.sqrnn import SQRNN
 from twiqrnn.training import Objective, minimise, optimise
 
 T = TypeVar("T")
-Net = QRNN | SQRNN
+Recurrent = QRNN | SQRNN
 
 
 def _best_of(
@@ -38,13 +39,13 @@ def _best_of(
 class Trial:
     """One cell of the results: a task, a model, a recipe and a seed."""
 
-    task: Task
+    task: WarpedSignal
     stochastic: bool
-    model: Model
+    model: ModelName
     recipe: Recipe
     seed: int
 
-    def network(self, gate: Gate | None, readout: str, rng: np.random.Generator) -> Net:
+    def network(self, gate: Gate | None, readout: str, rng: np.random.Generator) -> Recurrent:
         """A network with new angles."""
         drawn = {"seed": self.seed} if self.recipe.cell.get("kind") == "ising" else {}
         cell = Cell.from_dict(drawn | self.recipe.cell)
@@ -57,11 +58,11 @@ class Trial:
         """The true warp's rates, capped at 1, if the model is told them."""
         return WarpGate(np.r_[0, self.task.rate.cumsum()], 1) if self.model == "known" else None
 
-    def objective(self, network: Net, examples: Examples, **options: Any) -> Objective:
-        """The network's loss on these examples."""
-        y = network.quantise(examples.y) if isinstance(network, SQRNN) else examples.y
-        dt = examples.dt if self.model == "known" else None
-        return Objective(network, examples.x, y, dt, weight=examples.weight, **options)
+    def objective(self, network: Recurrent, rows: TrainingRows, **options: Any) -> Objective:
+        """The network's loss on these training rows."""
+        y = network.quantise(rows.y) if isinstance(network, SQRNN) else rows.y
+        dt = rows.dt if self.model == "known" else None
+        return Objective(network, rows.x, y, dt, weight=rows.weight, **options)
 
     def as_published(self) -> Objective:
         """The paper's loss for a new network of the paper's."""
@@ -71,7 +72,7 @@ class Trial:
         patterns = None if gate is None else self.recipe.patterns
         return self.objective(network, first_rows(self.task), patterns=patterns, for_shots=None)
 
-    def _candidate(self, number: int, rng: np.random.Generator) -> Net:
+    def _candidate(self, number: int, rng: np.random.Generator) -> Recurrent:
         """Restarts take turns at the gates and readouts that suit the model and the series."""
         if self.model != "learnt":
             return self.network(self.known_gate(), ("hold", "probe")[number % 2], rng)
@@ -82,7 +83,7 @@ class Trial:
             return self.network(RNNGate(seed=rng), "idle", rng)
         return self.network(ChangeGate(1, 0.1, sharpness=1, still=0.3, moved=0.9), "hold", rng)
 
-    def trained_network(self) -> Net:
+    def trained_network(self) -> Recurrent:
         """The network after its recipe."""
         recipe = self.recipe
         if recipe.training == "paper":
@@ -100,17 +101,22 @@ class Trial:
 
     def trained_lstm(self) -> SmallLSTM:
         """The LSTM after its recipe."""
+
+        def loss(lstm: SmallLSTM, rows: TrainingRows) -> torch.Tensor:
+            return lstm.loss(rows.x, rows.y, rows.weight)
+
         recipe = self.recipe
         if recipe.training == "paper":
-            lstm = SmallLSTM(self.seed)
-            lstm.train_as_published(first_rows(self.task), recipe.epochs)
+            lstm, rows = SmallLSTM(self.seed), first_rows(self.task)
+            adam = torch.optim.Adam(lstm.parameters(), 0.001, fused=True)
+            update(adam, lambda: loss(lstm, rows), recipe.epochs)
             return lstm
         rng = np.random.default_rng([self.seed, 1])
         training, validation = augmented(self.task, rng)
         return _best_of(
             [SmallLSTM(seed) for seed in rng.integers(2**31, size=recipe.restarts).tolist()],
-            lambda one, n: minimise(lambda: one.loss(training), one.parameters(), n),
-            lambda one: one.loss(validation).item(),
+            lambda one, n: minimise(lambda: loss(one, training), one.parameters(), n),
+            lambda one: loss(one, validation).item(),
             recipe.iterations,
         )
 

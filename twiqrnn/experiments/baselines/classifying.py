@@ -12,6 +12,7 @@ from twiqrnn.classification.descent import descend, epochs_for
 from twiqrnn.classification.scaling import Scaling
 from twiqrnn.data.cases import Case
 from twiqrnn.errors import import_extra
+from twiqrnn.experiments.baselines.networks import clip_gradients, seeded
 from twiqrnn.nqde.bank import on_even_grid
 from twiqrnn.nqde.control import straight_control
 from twiqrnn.nqde.dynamics import Dynamics, Field, Solver
@@ -92,8 +93,7 @@ def baseline_labels(
     known, new = (
         [scaling.coarse(path, settings["knots"]) for path in part] for part in (known, new)
     )
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         network = NeuralCDE if name == "cde" else GRU
         model = network(known[0].shape[1], len(classes), settings["hidden"])
     return classes[_network(model, known, codes, new, settings["rate"], seed)]
@@ -112,7 +112,7 @@ def _network(
         return nn.functional.cross_entropy(scores, torch.from_numpy(codes[cases]))
 
     optimizer = torch.optim.AdamW(model.parameters(), rate)
-    optimizer.register_step_pre_hook(lambda *_: _clip(model))
+    clip_gradients(optimizer)
     epochs = epochs_for(UPDATES, len(codes), BATCH_SIZE)
     list(descend(optimizer, loss, len(codes), epochs, BATCH_SIZE, seed, anneal=True))
     predicted = np.empty(len(new), dtype=int)
@@ -120,10 +120,6 @@ def _network(
         for cases in by_length(new, 256):
             predicted[cases] = model.scores(padded(new, cases).float()).argmax(dim=1).numpy()
     return predicted
-
-
-def _clip(model: nn.Module) -> None:
-    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
 
 
 def _minirocket(

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from twiqrnn.data.paper_tasks import ROWS, TRAINING_ROWS, Task
+from twiqrnn.experiments.paper.signals import ROWS, TRAINING_ROWS, WarpedSignal
 
 _COLOURS = {"plain": "C0", "known": "C2", "learnt": "C3", "lstm": "C1", "persistence": "0.2"}
 
@@ -28,7 +28,7 @@ def _legend(figure: Figure) -> None:
     figure.supxlabel("row", fontsize="medium")
 
 
-def signals(unwarped: np.ndarray, tasks: dict[str, Task]) -> Figure:
+def signals(unwarped: np.ndarray, tasks: dict[str, WarpedSignal]) -> Figure:
     """Figure 5 or 6: the signal, and each warp of it."""
     panels = {"unwarped": unwarped} | {name: task.x for name, task in tasks.items()}
     figure, grid = _grid(1, len(panels))
@@ -58,7 +58,7 @@ def losses(runs: pd.DataFrame) -> Figure:
     return figure
 
 
-def rates(runs: pd.DataFrame, tasks: dict[str, Task]) -> Figure:
+def rates(runs: pd.DataFrame, tasks: dict[str, WarpedSignal]) -> Figure:
     """Figure 11: the learnt rate beside the warp's derivative, capped at 1."""
     learnt, rows = runs[runs["model"] == "learnt"], np.arange(1, ROWS + 1)
     figure, grid = _grid(len(tasks), learnt["recipe"].nunique())

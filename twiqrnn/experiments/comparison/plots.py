@@ -1,7 +1,6 @@
-"""The tables and plots of a comparison."""
+"""The picture of a comparison."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from twiqrnn.experiments.outputs import spread, write_figure, write_table
+from twiqrnn.experiments.comparison.ranking import runs_by_label
 
 COLOURS = {
     "qrnn": "C0",
@@ -21,36 +20,6 @@ COLOURS = {
     "seasonal_naive": "C5",
 }
 MAX_PANELS = 40
-
-
-def summarise(results: pd.DataFrame, grid: Sequence[str]) -> pd.DataFrame:
-    """One row per data set, point of the grid and model, over the seeds."""
-    groups = results.groupby(["dataset", *grid, "model"], sort=False)
-    return groups.agg(
-        nmse=("nmse", "median"),
-        nmse_min=("nmse", "min"),
-        nmse_max=("nmse", "max"),
-        rmse=("rmse", "median"),
-        cpu_seconds=("cpu_seconds", "median"),
-        runs=("nmse", "size"),
-    ).reset_index()
-
-
-def _rows(results: pd.DataFrame, grid: Sequence[str]) -> dict[str, pd.DataFrame]:
-    """One data set's runs by label. A model that a key of the grid leaves alone appears once."""
-    rows = {}
-    for model, runs in results.groupby("model", sort=False):
-        tasks = runs.pivot(index=[*grid, "model"], columns="seed", values="task")
-        for key in (keys := list(grid)).copy():
-            others = [other for other in grid if other != key]
-            if tasks.groupby([*others, "model"]).nunique().max(axis=None) == 1:
-                keys.remove(key)
-        for (_, *values), group in runs.drop_duplicates("task").groupby(
-            ["model", *keys], sort=False
-        ):
-            settings = [f"{key}={value}" for key, value in zip(keys, values, strict=True)]
-            rows[", ".join([model, *settings])] = group
-    return rows
 
 
 def _draw_errors(axes: Axes, rows: dict[str, pd.DataFrame]) -> None:
@@ -80,10 +49,10 @@ def _draw_forecasts(axes: Axes, rows: dict[str, pd.DataFrame], traces: dict[str,
     axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def draw(results: pd.DataFrame, grid: Sequence[str], traces: dict[str, Any], path: Path) -> None:
+def draw(results: pd.DataFrame, grid: Sequence[str], traces: dict[str, Any]) -> Figure:
     """For each data set, every model's error and its first held-out predictions."""
     sets = list(results.groupby("dataset", sort=False))[:MAX_PANELS]
-    panels = {name: _rows(runs, grid) for name, runs in sets}
+    panels = {name: runs_by_label(runs, grid) for name, runs in sets}
     heights = [min(1.4 + 0.25 * len(rows), 12) for rows in panels.values()]
     figure = Figure(figsize=(12, sum(heights)), layout="constrained")
     axes = figure.subplots(
@@ -93,16 +62,4 @@ def draw(results: pd.DataFrame, grid: Sequence[str], traces: dict[str, Any], pat
         left.set_title(name, loc="left", parse_math=False)
         _draw_errors(left, rows)
         _draw_forecasts(right, rows, traces)
-    write_figure(figure, path)
-
-
-def write_ranking(results: pd.DataFrame, grid: Sequence[str], path: Path) -> None:
-    """Save and print each data set's models, from best to worst."""
-    lines = [
-        [name, label, spread(runs["nmse"]), f"{runs['cpu_seconds'].median():.1f}"]
-        for name, part in results.groupby("dataset", sort=False)
-        for label, runs in sorted(
-            _rows(part, grid).items(), key=lambda row: row[1]["nmse"].median()
-        )
-    ]
-    write_table(["Data", "Model", "NMSE: median (range)", "CPU seconds"], lines, path)
+    return figure

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from twiqrnn.data.paper_tasks import TRAINING_ROWS, Task
+from twiqrnn.experiments.paper.signals import TRAINING_ROWS, WarpedSignal
 from twiqrnn.gating.holds import hold_gates
 
 _WASHOUT = 5
 
 
 @dataclass(frozen=True)
-class Examples:
+class TrainingRows:
     """Padded sequences. ``x`` is ``(batch, steps, 1)``, and the others ``(batch, steps)``.
 
     Attributes:
@@ -26,19 +26,19 @@ class Examples:
     weight: np.ndarray
 
 
-def first_rows(task: Task, washout: int = 0) -> Examples:
+def first_rows(task: WarpedSignal, washout: int = 0) -> TrainingRows:
     """The training rows as they are."""
     x, y = task.x[None, :TRAINING_ROWS], task.y[None, :TRAINING_ROWS]
     weight = np.arange(TRAINING_ROWS)[None] >= washout
-    return Examples(x[..., None], y, np.ones(y.shape), weight.astype(float))
+    return TrainingRows(x[..., None], y, np.ones(y.shape), weight.astype(float))
 
 
-def looks_held(task: Task) -> bool:
+def looks_held(task: WarpedSignal) -> bool:
     """Whether the training rows repeat their values."""
     return bool(hold_gates(first_rows(task).x))
 
 
-def stretched(task: Task, factors: Sequence[float]) -> Examples:
+def stretched(task: WarpedSignal, factors: Sequence[float]) -> TrainingRows:
     """The training rows of a next-value task, slowed down by each factor along a cubic spline."""
     known = np.append(task.x[:TRAINING_ROWS], task.y[TRAINING_ROWS - 1])
     curve = CubicSpline(np.arange(len(known)), known)
@@ -48,11 +48,11 @@ def stretched(task: Task, factors: Sequence[float]) -> Examples:
         values = curve(np.arange(n + 1) / factor).clip(-1, 1)
         x[k, :n], y[k, :n] = values[:-1], values[1:]
         dt[k, :n], weight[k, _WASHOUT:n] = 1 / factor, 1
-    return Examples(x[..., None], y, dt, weight)
+    return TrainingRows(x[..., None], y, dt, weight)
 
 
-def augmented(task: Task, rng: np.random.Generator) -> tuple[Examples, Examples]:
-    """Examples to train on, and examples to choose among restarts on.
+def augmented(task: WarpedSignal, rng: np.random.Generator) -> tuple[TrainingRows, TrainingRows]:
+    """Rows to train on, and rows to choose among restarts on.
 
     A smooth series is also seen about two and three times slower, and judged four times slower.
     Longer holds add nothing to a held series, and it has too few changes to set any aside.

@@ -9,7 +9,7 @@ from twiqrnn.data import Dataset, Series
 from twiqrnn.experiments.baselines import BASELINES, tuned_predictions
 from twiqrnn.forecasting import FitConfig, Score, fit
 from twiqrnn.forecasting.scaling import Scale, columns_of, differ
-from twiqrnn.forecasting.split import Split, persistence, seasonal_naive, truth
+from twiqrnn.forecasting.split import Split, persistence, truth
 from twiqrnn.forecasting.task import Task
 
 # The settings of fit that say what is to be predicted from what. The others are the QRNN's own.
@@ -48,16 +48,17 @@ def _qrnn(split: Split) -> Predicted:
     return [one[:, 0] for one in outputs.predictions], model.facts()
 
 
-def _classical(split: Split, model: str) -> Predicted:
-    """The autoregression or the seasonal naive forecast of ``fit``."""
+def _baseline_of_fit(split: Split, model: str) -> Predicted:
+    """The autoregression or the seasonal naive forecast, exactly as ``fit`` reports them.
+
+    They depend on the logarithms, jumps and seasons that it chooses, and on how it passes blank
+    rows. So they come from a fit, in which the circuit is not trained.
+    """
     config = split.config.model_copy(update={"iterations": 0, "candidates": 1})
-    fitted, data = fit(split.data, config, progress=False).model, split.data
-    if model == "seasonal_naive":
-        season = fitted.recipe.season
-        predicted = [seasonal_naive(one, split.lead, split.step, season) for one in data.series]
-        return predicted, {"season": season}
-    predicted = [trace.expanded(trace.ar) for trace in fitted.traces(data)]
-    return predicted, {"form": fitted.recipe.blend.ar.name}
+    fitted = fit(split.data, config, progress=False)
+    recipe = fitted.model.recipe
+    predicted = split.data.to_steps(fitted.frame[model].to_numpy())
+    return predicted, {"form": recipe.blend.ar.name} if model == "ar" else {"season": recipe.season}
 
 
 def _scales(split: Split) -> list[Scale]:
@@ -108,7 +109,7 @@ def _predict(split: Split, model: str, **tuning: int) -> Predicted:
         return [persistence(one, split.config.horizon) for one in split.data.series], {}
     if model in BASELINES:
         return _tuned(split, model, **tuning)
-    return _qrnn(split) if model == "qrnn" else _classical(split, model)
+    return _qrnn(split) if model == "qrnn" else _baseline_of_fit(split, model)
 
 
 def evaluate(model: str, data: Dataset, config: FitConfig, **tuning: int) -> dict[str, Any]:

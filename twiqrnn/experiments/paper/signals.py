@@ -21,7 +21,7 @@ _PAULIS: dict[str, np.ndarray] = {
 
 
 @dataclass(frozen=True)
-class Task:
+class WarpedSignal:
     """A warped series with its targets. Each array has one value per row.
 
     Attributes:
@@ -40,7 +40,7 @@ def cosine(t: ArrayLike) -> np.ndarray:
     return (np.cos(np.pi * np.asarray(t) / 5) + 1) / 2
 
 
-def cosine_task(a: float, reading: str = "row", rows: int = ROWS) -> Task:
+def cosine_task(a: float, reading: str = "row", rows: int = ROWS) -> WarpedSignal:
     """Remember the last value of a cosine under c(t) = a t, which holds each sample 1/a rows.
 
     Args:
@@ -53,7 +53,7 @@ def cosine_task(a: float, reading: str = "row", rows: int = ROWS) -> Task:
     hold = round(1 / a)
     back = 1 if checked_choice("reading", reading, READINGS) == "row" else hold
     t = np.arange(rows)
-    return Task(cosine(t // hold + 1), cosine((t - back) // hold + 1), np.full(rows, a))
+    return WarpedSignal(cosine(t // hold + 1), cosine((t - back) // hold + 1), np.full(rows, a))
 
 
 def _on(spin: int, letter: str) -> np.ndarray:
@@ -85,8 +85,8 @@ def spin(times: ArrayLike, observable: str = "X") -> np.ndarray:
 
 
 @functools.cache
-def spin_task(rows: int = ROWS) -> Task:
+def spin_task(rows: int = ROWS) -> WarpedSignal:
     """Predict the next value of ⟨X_1⟩ under c(t) = √t: row k is the spins at time √(k/20)."""
     times = np.sqrt(SPIN_STEP * np.arange(rows + 2))
     values = spin(times[1:])
-    return Task(values[:-1], values[1:], np.diff(times[:-1]) / SPIN_STEP)
+    return WarpedSignal(values[:-1], values[1:], np.diff(times[:-1]) / SPIN_STEP)
