@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from twiqrnn.data import Duration, parse_horizon, read_series, typical_step
+from twiqrnn.data import Duration, TimeStep, parse_horizon, read_series, typical_step
+from twiqrnn.forecasting import fit, load
 
 RNG = np.random.default_rng(0)
 DAYS, HOURS = (
@@ -40,7 +41,7 @@ def at(times):
 def test_a_calendar_goes_on(name):
     series, step = at(KNOWN[name][:-12])
     assert (series.intervals(step) == 1).all()
-    assert list(series.future(12, Duration(**step.model_dump()))) == list(KNOWN[name][-12:])
+    assert list(series.future(12, TimeStep(**step.model_dump()))) == list(KNOWN[name][-12:])
 
 
 @pytest.mark.parametrize("name", ["six days", "office hours"])
@@ -53,7 +54,7 @@ def test_holidays_do_not_hide_a_calendar(name):
 
 def test_rows_missing_at_random_make_no_calendar():
     series, step = at(DAYS[:-3][(RNG.random(497) > 0.2) | (np.arange(497) == 496)])
-    assert step == Duration(amount=86_400, unit="seconds")
+    assert step == TimeStep(amount=86_400, unit="seconds")
     assert list(series.future(3, step)) == list(DAYS[-3:])
 
 
@@ -67,3 +68,21 @@ def test_a_duration_counts_the_calendars_steps():
     series, step = at(KNOWN["office hours"])
     assert [series.steps_in(parse_horizon(text), step) for text in ("2h", "1d", "1w")] == [2, 8, 40]
     assert series.time_ahead(parse_horizon("1d"), step)[0] == pd.Timestamp("2024-03-04 09:00")
+
+
+def test_a_duration_is_stored_in_the_form_of_a_step():
+    short = {"amount": 21_600.0, "unit": "seconds"}
+    stored = short | {"calendar": None, "foreseeable": True, "grid": False}
+    assert Duration(**short) == Duration(**stored) == parse_horizon("6h")
+    assert parse_horizon("6h").model_dump() == TimeStep(**short).model_dump() == stored
+    with pytest.raises(ValueError, match="grid"):
+        Duration(**stored | {"grid": True})
+
+
+def test_a_saved_model_keeps_its_calendar(tmp_path):
+    times = KNOWN["office hours"]
+    table = {"date": times[:-12], "x": np.sin(np.arange(len(times) - 12))}
+    settings = {"iterations": 0, "candidates": 1, "horizon": "2h"}
+    fit(table, settings, progress=False).model.save(tmp_path / "model.json")
+    future = load(tmp_path / "model.json").forecast(table, 12)
+    assert list(future["date"]) == list(times[-12:])

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from twiqrnn.data import Spelling, read_table, write_csv
+from twiqrnn.data.tabular.time_columns import read_times
 from twiqrnn.errors import InputError
 
 
@@ -18,7 +19,7 @@ def column(saved, cells, separator=";", **spelling):
 
 
 def times(cells, **spelling):
-    return read_table({"date": cells}, Spelling(**spelling)).times("date")
+    return read_times(read_table({"date": cells}, Spelling(**spelling)), "date")
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_day_and_month_are_never_guessed():
 def test_months_over_a_new_year_are_even_one_way_only(form):
     months = pd.date_range("2020-06-01", periods=9, freq="MS")
     table = read_table({"date": months.strftime(form)})
-    assert list(table.times("date")) == list(months)
+    assert list(read_times(table, "date")) == list(months)
     assert "evenly spaced" in table.notes[0]
 
 
@@ -125,7 +126,7 @@ def test_a_month_with_two_digits_is_a_year_only_in_a_run_of_months():
 
 
 def test_a_number_is_a_date_only_under_a_fitting_name_and_a_mistyped_one_is_named():
-    assert read_table({"time": [200001]}).times("time")[0] == 200001
+    assert read_times(read_table({"time": [200001]}), "time")[0] == 200001
     with pytest.raises(InputError, match=r"row 32: .20240132.* has no valid time"):
         times(list(range(20240101, 20240133)))
 
@@ -175,4 +176,4 @@ def test_written_numbers_keep_every_digit(tmp_path_factory, values):
 def test_written_times_are_iso(tmp_path, time, text):
     write_csv(pd.DataFrame({"time": [pd.Timestamp(time)], "x": [1.5]}), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == f"time,x\n{text},1.5\n"
-    assert read_table(tmp_path / "out.csv").times("time")[0] == pd.Timestamp(time)
+    assert read_times(read_table(tmp_path / "out.csv"), "time")[0] == pd.Timestamp(time)

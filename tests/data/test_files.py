@@ -1,6 +1,8 @@
 """A file as people save it reads the same as a clean one, or gets a message that says why not."""
 
 import re
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -8,7 +10,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from twiqrnn.data import Layout, Spelling, example_path, files, read_series, read_table
+from twiqrnn.data import Layout, Spelling, example_path, read_series, read_table
+from twiqrnn.data.parsing import sources
 from twiqrnn.errors import InputError
 
 
@@ -142,6 +145,18 @@ def test_names_match_in_any_case_and_stay_distinct(saved):
         table.find("x")
 
 
+def test_a_plain_file_loads_only_what_reads_it(saved):
+    path = saved("t,Température °C\n1,2\n2,3\n".encode())
+    script = (
+        "import sys, pandas; before = set(sys.modules); from twiqrnn.data import "
+        "read_series; read_series(sys.argv[1]); print(*set(sys.modules) - before)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
+    assert "twiqrnn.data.parsing.delimited" in loaded
+    unused = ("charset_normalizer", "openpyxl", "scipy", "twiqrnn.storage", "twiqrnn.data.examples")
+    assert not [name for name in loaded if name.startswith(unused)]
+
+
 def test_another_encoding_can_be_named(saved):
     path = saved("год,уровень\n1,2\n2,3\n".encode("cp1251"))
     assert read_table(path, Spelling(encoding="cp1251")).columns == ["год", "уровень"]
@@ -181,15 +196,15 @@ def test_a_placeholder_is_read_as_told(saved, missing, value):
 def test_files_over_the_limits_are_refused_unread(tmp_path, monkeypatch):
     path = tmp_path / "huge.csv"
     with path.open("wb") as file:
-        file.truncate(files.MAX_BYTES + 1)
+        file.truncate(sources.MAX_BYTES + 1)
     with pytest.raises(InputError, match="over 256 MiB"):
         read_table(path)
-    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(sources, "MAX_BYTES", 2**20)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 2**22)
     with pytest.raises(InputError, match="holds over 2 MiB"):
         read_table(path)
-    monkeypatch.setattr(files, "MAX_ROWS", 10)
+    monkeypatch.setattr(sources, "MAX_ROWS", 10)
     for save in (pd.DataFrame.to_csv, pd.DataFrame.to_parquet):
         save(pd.DataFrame({"x": range(20)}), path)
         with pytest.raises(InputError, match="over 10 rows"):

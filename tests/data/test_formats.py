@@ -7,7 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from twiqrnn.data import Layout, files, read_series, read_table
+from twiqrnn.data import Layout, read_series, read_table
+from twiqrnn.data.parsing import sources
 from twiqrnn.errors import InputError
 
 T = np.arange(12) / 2
@@ -77,7 +78,7 @@ def test_gzip_is_unpacked_up_to_the_limit(saved, monkeypatch):
     assert read_table(saved(packed, "a.csv.gz")).numbers("x").tolist() == [2.5, 3]
     with pytest.raises(InputError, match="is damaged"):
         read_table(saved(packed[:-9]))
-    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(sources, "MAX_BYTES", 2**20)
     with pytest.raises(InputError, match="over 1 MiB"):
         read_table(saved(gzip.compress(b"1\n" * 2**20)))
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twiqrnn.data import Duration, Layout, parse_horizon, read_series, typical_step
+from twiqrnn.data import Layout, TimeStep, parse_horizon, read_series, typical_step
 from twiqrnn.errors import InputError
 
 
@@ -259,7 +259,7 @@ def test_months_keep_their_day_past_a_short_month():
 
 def test_uneven_sampling_is_measured_in_typical_steps():
     series, step = at([0.0, 0.1, 0.2, 0.3, 0.35, 0.65])
-    assert step == Duration(amount=0.1, unit="units")
+    assert step == TimeStep(amount=0.1, unit="units")
     np.testing.assert_allclose(series.intervals(step), [1, 1, 1, 1, 0.5, 3])
     assert series[:4].intervals(step).tolist() == [1, 1, 1, 1]
 

@@ -9,7 +9,7 @@ import pytest
 from twiqrnn.classification.predictions import read_like
 from twiqrnn.data import Layout, read_series
 from twiqrnn.data.case_files import read_cases
-from twiqrnn.data.case_tables import CaseLayout
+from twiqrnn.data.case_files.long_tables import CaseLayout
 from twiqrnn.errors import InputError
 
 # The cells are text, so that every kind of source leaves their spelling open.

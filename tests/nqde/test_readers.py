@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from twiqrnn.data.case_files import read_cases
-from twiqrnn.data.case_tables import CaseLayout
+from twiqrnn.data.case_files.long_tables import CaseLayout
 from twiqrnn.data.spirals import spirals
 from twiqrnn.errors import InputError
 

@@ -7,8 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from twiqrnn.data import workbooks
-from twiqrnn.data.writing import save_table
+from twiqrnn.data.tabular import workbooks
+from twiqrnn.data.tabular.writing import save_table
 from twiqrnn_devices import Ledger
 
 PREDICT = "predict bare.json wave.csv"

@@ -19,9 +19,9 @@ from twiqrnn.classification import KIND
 from twiqrnn.classification.batches import known_as
 from twiqrnn.classification.scaling import Scaling
 from twiqrnn.config import Settings
-from twiqrnn.data.case_tables import CaseLayout
+from twiqrnn.data.case_files.long_tables import CaseLayout
 from twiqrnn.data.cases import Case, as_cases
-from twiqrnn.data.tables import listed
+from twiqrnn.data.tabular.table import listed
 from twiqrnn.errors import InputError, checked_choice, validated
 from twiqrnn.storage import read_document, write_document
 

@@ -20,9 +20,9 @@ from twiqrnn.classification.predictions import (
     summary,
 )
 from twiqrnn.data.case_files import CaseSet
-from twiqrnn.data.case_tables import CaseLayout
+from twiqrnn.data.case_files.long_tables import CaseLayout
 from twiqrnn.data.cases import Case
-from twiqrnn.data.writing import write_csv
+from twiqrnn.data.tabular.writing import write_csv
 from twiqrnn.errors import InputError
 from twiqrnn.figures import as_png
 from twiqrnn.storage import OutputFiles

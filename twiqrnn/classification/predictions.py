@@ -12,8 +12,8 @@ from twiqrnn.circuits.config import DeviceConfig, check_uncut
 from twiqrnn.classification.base import SequenceClassifier, check_labels
 from twiqrnn.config import Settings, load_config
 from twiqrnn.data.case_files import CaseSet, read_cases
-from twiqrnn.data.case_tables import CaseLayout
-from twiqrnn.data.writing import save_table
+from twiqrnn.data.case_files.long_tables import CaseLayout
+from twiqrnn.data.tabular.writing import save_table
 from twiqrnn.errors import InputError
 
 QUANTUM_INSPIRED = (
@@ -79,7 +79,7 @@ def load_with_cases(
     classifier = SequenceClassifier.load(model)
     new = read_like(data, classifier.layout_, load_config(Reading, None, overrides).data)
     if rows is not None:
-        from twiqrnn.data.rows import chosen_rows
+        from twiqrnn.data.tabular.row_ranges import chosen_rows
 
         if rows == "test":
             raise InputError("--rows for a classifier counts cases, as in 0:20; it has no `test`")

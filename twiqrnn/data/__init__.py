@@ -1,32 +1,19 @@
-"""Tables and time series from files, pandas objects and arrays, and example data."""
+"""Time series and labelled cases from files, pandas objects and arrays, and example data.
 
-from twiqrnn.data.dataset import Dataset, read_series
-from twiqrnn.data.durations import Duration, Horizon, parse_horizon
-from twiqrnn.data.examples import EXAMPLES, Example, example_path, load_example
-from twiqrnn.data.generators import mackey_glass, narma10
-from twiqrnn.data.layout import Layout
-from twiqrnn.data.series import Series, typical_step
-from twiqrnn.data.spelling import Spelling
-from twiqrnn.data.tables import Table, read_table
-from twiqrnn.data.writing import write_csv
+    file --parsing--> columns of text --tabular--> Table --timeseries--> Dataset of Series
+                                                         '-case_files--> CaseSet of Case
 
-__all__ = [
-    "EXAMPLES",
-    "Dataset",
-    "Duration",
-    "Example",
-    "Horizon",
-    "Layout",
-    "Series",
-    "Spelling",
-    "Table",
-    "example_path",
-    "load_example",
-    "mackey_glass",
-    "narma10",
-    "parse_horizon",
-    "read_series",
-    "read_table",
-    "typical_step",
-    "write_csv",
-]
+Read the folders in that order. Each one's ``__init__.py`` names its files.
+
+1. ``parsing``: what a file holds, where its header is, and how its numbers and dates are spelt.
+2. ``tabular``: a ``Table`` gives any column as numbers, dates or labels. Tables are written here.
+3. ``timeseries``: ``read_series`` gives each column its part, for forecasting.
+4. ``cases.py`` and ``case_files``: ``read_cases`` does so for classifying.
+
+Data that is made, not read, stands apart: ``examples``, ``spirals.py`` and ``warps.py``.
+"""
+
+import lazy_loader
+
+# The public names stand in __init__.pyi.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

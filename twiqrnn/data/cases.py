@@ -18,6 +18,13 @@ class Case:
         times: ``(steps,)`` numbers, dates or durations that never decrease, or ``None`` for evenly
             spaced steps.
         name: What messages call it. By default, its place in the list, counted from 0.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn import Case
+        >>> times = np.array([0.0, 0.4, 1.5])  # Two channels, sampled unevenly.
+        >>> Case(np.stack([np.cos(times), np.sin(times)]), times).values.shape
+        (2, 3)
     """
 
     values: np.ndarray

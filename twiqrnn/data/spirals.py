@@ -13,6 +13,12 @@ def spirals(
     Returns:
         The points ``(n, steps, 2)``, the times ``(steps,)``, and the labels ``(n,)``: 1 for a
         mirrored spiral, which turns clockwise.
+
+    Example:
+        >>> from twiqrnn.data.spirals import spirals
+        >>> points, times, labels = spirals(4, steps=50, seed=0)
+        >>> points.shape, times.shape, sorted(labels.tolist())
+        ((4, 50, 2), (50,), [0, 0, 1, 1])
     """
     rng = np.random.default_rng(seed)
     times = np.linspace(0, 4 * np.pi, steps)

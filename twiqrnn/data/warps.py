@@ -27,6 +27,15 @@ def held(
     Returns:
         Columns ``x``, the held value; ``y``, the next sample, free of noise; and ``sample``, the
         position in ``values`` of the one held.
+
+    Example:
+        >>> from twiqrnn.data.warps import held
+        >>> held([1, 5, 3], holds=2)
+             x    y  sample
+        0  1.0  5.0       0
+        1  1.0  5.0       0
+        2  5.0  3.0       1
+        3  5.0  3.0       1
     """
     samples = np.asarray(values, float)
     if samples.ndim != 1 or len(samples) < 2:

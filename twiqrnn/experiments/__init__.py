@@ -98,6 +98,15 @@ def run_experiment(
         config: The file. Its key ``experiment`` picks one of ``EXPERIMENTS``.
         out: The folder for results. Tasks that are already there are not run again.
         overrides: ``key=value`` texts that take precedence over the file.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from twiqrnn.experiments import run_experiment
+        >>> _ = Path("nile.yaml").write_text("datasets: [nile]")
+        >>> run_experiment("nile.yaml", "nile", ["models=[persistence]"])  # doctest: +ELLIPSIS
+        | Data | Model | NMSE: median (range) | CPU seconds |
+        | --- | --- | --- | --- |
+        | nile | persistence | ...
     """
     overrides = list(overrides)
     name = load_config(_AnyExperiment, config, overrides).experiment

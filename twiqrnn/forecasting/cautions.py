@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from twiqrnn.data.layout import NONE
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.forecasting.cursor import ForecastTrace
 from twiqrnn.forecasting.predictor import Outputs
 from twiqrnn.forecasting.recipe import Recipe

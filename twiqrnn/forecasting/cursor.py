@@ -8,7 +8,7 @@ import numpy as np
 
 from twiqrnn.arrays import to_numpy
 from twiqrnn.backends.result import State
-from twiqrnn.data import Duration, Series
+from twiqrnn.data import Series, TimeStep
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.history import History
 from twiqrnn.forecasting.origins import Forecast, Origins, hold_frozen, unfitted
@@ -73,7 +73,7 @@ class Cursor:
 
     network: QRNN
     recipe: Recipe
-    step: Duration | None
+    step: TimeStep | None
     history: History
     rivalry: Rivalry
     turbulence: Turbulence
@@ -83,7 +83,7 @@ class Cursor:
     known: Origins | None = None
 
     @classmethod
-    def start(cls, network: QRNN, recipe: Recipe, step: Duration | None, name: str | None) -> Self:
+    def start(cls, network: QRNN, recipe: Recipe, step: TimeStep | None, name: str | None) -> Self:
         """The cursor before the first row of the series with this name."""
         adaptive, usual = recipe.smoothing is not None, recipe.usual_error
         timed = adaptive and counts_time(recipe.horizon, recipe.step)

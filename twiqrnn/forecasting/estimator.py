@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from twiqrnn.cells import Cell
 from twiqrnn.config import set_key
 from twiqrnn.data import Layout, read_table
-from twiqrnn.data.layout import NONE
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError, validated
 from twiqrnn.forecasting.fitted import fit
 from twiqrnn.forecasting.forecaster import Forecaster, is_array, load, named

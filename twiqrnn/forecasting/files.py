@@ -8,7 +8,7 @@ from twiqrnn.circuits.config import DeviceConfig
 from twiqrnn.classification import holds_classifier
 from twiqrnn.config import Settings, load_config
 from twiqrnn.data import Dataset, Layout
-from twiqrnn.data.writing import check_table_output, save_table
+from twiqrnn.data.tabular.writing import check_table_output, save_table
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.config import FitConfig
 from twiqrnn.forecasting.fitted import FILES, OUTPUT, fit

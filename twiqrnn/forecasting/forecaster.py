@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from twiqrnn.chip.windows import is_ideal
-from twiqrnn.data import Dataset, Duration, Layout, Series, read_series
-from twiqrnn.data.layout import NONE
+from twiqrnn.data import Dataset, Layout, Series, TimeStep, read_series
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError, validated
 from twiqrnn.forecasting.bare import BareNetwork
 from twiqrnn.forecasting.blend import SLIGHT
@@ -92,7 +92,7 @@ class Forecaster(Predictor[ForecastTrace]):
             )
         return read_series(source, asked, need_target=False, need_inputs=not sparse)
 
-    def start(self, series: Series, step: Duration | None) -> Cursor:
+    def start(self, series: Series, step: TimeStep | None) -> Cursor:
         """The cursor before the first row of a series, whose rows are typically ``step`` apart."""
         layout, unscaled = self.recipe.layout, self.recipe.scaling.of(series.name) is None
         if unscaled and layout.target not in layout.inputs and np.isnan(series.target).all():

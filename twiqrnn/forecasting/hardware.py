@@ -17,7 +17,7 @@ from twiqrnn.chip.windows import is_ideal
 from twiqrnn.circuits.config import device_config
 from twiqrnn.circuits.estimates import Quote
 from twiqrnn.data import Dataset
-from twiqrnn.data.rows import Rows
+from twiqrnn.data.tabular.row_ranges import Rows
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.blend import Blend
 from twiqrnn.forecasting.forecaster import Forecaster

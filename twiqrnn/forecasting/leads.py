@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from twiqrnn.data import Dataset, Series
-from twiqrnn.data.layout import NONE
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.forecasting.past import steps_after
 from twiqrnn.forecasting.report import LeadScore
 from twiqrnn.forecasting.scoring import BASELINES, naive_forecasts

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from twiqrnn.data import Series
-from twiqrnn.data.layout import NONE
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.figures import Figure
 
 if TYPE_CHECKING:

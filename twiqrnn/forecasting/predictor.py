@@ -15,7 +15,7 @@ from twiqrnn.backends.request import MAX_SHOTS
 from twiqrnn.chip.windows import Measured, Windows
 from twiqrnn.circuits.config import DeviceConfig, device_config
 from twiqrnn.data import Dataset
-from twiqrnn.data.rows import Rows, chosen_rows
+from twiqrnn.data.tabular.row_ranges import Rows, chosen_rows
 from twiqrnn.errors import checked_count
 from twiqrnn.forecasting.report import LeadScore, Prediction
 from twiqrnn.forecasting.trace import Trace, simulable

@@ -8,9 +8,9 @@ import pandas as pd
 import pydantic
 
 from twiqrnn.config import Settings
-from twiqrnn.data import Dataset, Duration, Horizon, Layout, Series
-from twiqrnn.data.layout import NONE
-from twiqrnn.data.tables import INDEX
+from twiqrnn.data import Dataset, Duration, Horizon, Layout, Series, TimeStep
+from twiqrnn.data.tabular.table import INDEX
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.forecasting.blend import Blend
 from twiqrnn.forecasting.config import MAX_AHEAD
 from twiqrnn.forecasting.encoding import REACH, Encoding
@@ -41,7 +41,7 @@ class Recipe(Settings):
     """
 
     layout: Layout
-    step: Duration
+    step: TimeStep
     horizon: Lag | Duration
     lead: Lag
     shots: pydantic.PositiveInt | None
@@ -105,17 +105,17 @@ class Recipe(Settings):
         """The horizon, and then every lead that has a forecast."""
         return self.lead, *range(1, self.steps_ahead + 1)
 
-    def calendar(self, data: Dataset) -> tuple[Horizon, Duration]:
+    def calendar(self, data: Dataset) -> tuple[Horizon, TimeStep]:
         """The horizon and the step for this data: without times, its rows are typical steps."""
         if data.layout.time == NONE:
-            return self.lead, Duration(amount=1, unit="units")
+            return self.lead, TimeStep(amount=1, unit="units")
         return self.horizon, self.step
 
     def held_out(self, series: Series) -> np.ndarray:
         """``(steps,)``: whether each step comes after those that were fitted."""
         return _after(series, self.fitted_until, inclusive=False)
 
-    def is_final(self, series: Series, step: Duration | None) -> np.ndarray:
+    def is_final(self, series: Series, step: TimeStep | None) -> np.ndarray:
         """``(steps,)``: whether no test row comes after each. ``step`` is None without times."""
         ends = self.given_until if self.shares_times(step is not None) else {}
         return _after(series, ends, inclusive=True)

@@ -5,8 +5,8 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from twiqrnn.data import Dataset, Duration, Series
-from twiqrnn.data.layout import NONE
+from twiqrnn.data import Dataset, Series, TimeStep
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.forecasting.cursor import ForecastTrace
 from twiqrnn.forecasting.predictor import Outputs
 from twiqrnn.forecasting.recipe import Recipe
@@ -35,7 +35,7 @@ def forecast_table(recipe: Recipe, outputs: Outputs[ForecastTrace]) -> pd.DataFr
 
 
 def naive_forecasts(
-    recipe: Recipe, series: Series, lead: int, step: Duration
+    recipe: Recipe, series: Series, lead: int, step: TimeStep
 ) -> dict[str, np.ndarray]:
     """``(steps,)`` for each of the two baselines that need no fitting."""
     seasonal = seasonal_naive(series, lead, step, recipe.season)

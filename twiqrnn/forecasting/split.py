@@ -15,13 +15,14 @@ from twiqrnn.data import (
     Layout,
     Series,
     Table,
+    TimeStep,
     read_series,
     read_table,
     typical_step,
 )
-from twiqrnn.data.layout import NONE
-from twiqrnn.data.series import is_regular
-from twiqrnn.data.times import counts_rows
+from twiqrnn.data.tabular.time_columns import find_time_column, measured_columns
+from twiqrnn.data.timeseries.layout import NONE
+from twiqrnn.data.timeseries.series import is_regular
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.config import FitConfig
 from twiqrnn.forecasting.past import Past
@@ -41,9 +42,9 @@ def value_columns(table: Table, layout: Layout) -> tuple[str, ...]:
     ]
     taken = [table.find(name) for name in named if name is not None and name in table]
     if layout.time is None:
-        taken += (table.time_column(taken) or "").split("+")
-    numeric = [n for n in table.columns if n not in taken and table.kind(n) == "number"]
-    return tuple([name for name in numeric if not counts_rows(table, name)] or numeric)
+        taken += (find_time_column(table, taken) or "").split("+")
+    free = [name for name in table.columns if name not in taken]
+    return tuple(measured_columns(table, free, or_counters=True))
 
 
 def as_read(data: Dataset, layout: Layout) -> Dataset:
@@ -73,12 +74,12 @@ def own_input(layout: Layout) -> int | None:
     return layout.inputs.index(layout.target) if layout.target in layout.inputs else None
 
 
-def counts_time(horizon: Horizon, step: Duration) -> bool:
+def counts_time(horizon: Horizon, step: TimeStep) -> bool:
     """Whether the horizon is a length of time, and not of the rows that happen to be there."""
     return step.grid or isinstance(horizon, Duration)
 
 
-def truth(series: Series, horizon: Horizon, step: Duration) -> np.ndarray:
+def truth(series: Series, horizon: Horizon, step: TimeStep) -> np.ndarray:
     """``(steps,)``: the value that each step's prediction is about, or NaN."""
     return np.append(series.target, np.nan)[series.ahead(horizon, step)]
 
@@ -88,7 +89,7 @@ def persistence(series: Series, horizon: Horizon) -> np.ndarray:
     return pd.Series(series.target).shift(int(horizon == 0)).ffill().to_numpy()
 
 
-def seasonal_naive(series: Series, lead: int, step: Duration, season: int | None) -> np.ndarray:
+def seasonal_naive(series: Series, lead: int, step: TimeStep, season: int | None) -> np.ndarray:
     """``(steps,)``: the latest known target that lies whole seasons before the one at ``lead``."""
     if season is None:
         return persistence(series, lead)
@@ -134,7 +135,7 @@ class Split:
     data: Dataset
     config: FitConfig
     sizes: list[int]
-    step: Duration
+    step: TimeStep
 
     @classmethod
     def of(cls, source: Any, config: FitConfig) -> Self:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from twiqrnn.data import Dataset
-from twiqrnn.data.layout import NONE
-from twiqrnn.data.tables import INDEX
+from twiqrnn.data.tabular.table import INDEX
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError, checked_count
 from twiqrnn.forecasting.cautions import PACES
 from twiqrnn.forecasting.cursor import Cursor, ForecastTrace

@@ -8,7 +8,7 @@ import pandas as pd
 
 from twiqrnn.arrays import padded
 from twiqrnn.data import Horizon, Series
-from twiqrnn.data.layout import NONE
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.forecasting.history import History, Steps
 from twiqrnn.forecasting.past import Pasts, steps_after
 from twiqrnn.forecasting.scaling import Scaling, columns_of

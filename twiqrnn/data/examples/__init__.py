@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from twiqrnn.data.generators import mackey_glass, narma10
-from twiqrnn.data.layout import Layout
+from twiqrnn.data.examples.systems import mackey_glass, narma10
+from twiqrnn.data.timeseries.layout import Layout
 from twiqrnn.errors import checked_choice, import_extra
 
 
@@ -55,12 +55,25 @@ EXAMPLES = {
 
 
 def example_path(name: str) -> Path:
-    """The CSV file of a bundled example."""
+    """The CSV file of a bundled example.
+
+    Example:
+        >>> from twiqrnn.data import example_path
+        >>> example_path("nile").name
+        'nile.csv'
+    """
     files = [key for key, example in EXAMPLES.items() if example.make is None]
     return Path(__file__).with_name(f"{checked_choice('name', name, files)}.csv")
 
 
 def load_example(name: str) -> pd.DataFrame:
-    """An example as a table, with the columns of its file. ``EXAMPLES`` lists them."""
+    """An example as a table, with the columns of its file. ``EXAMPLES`` lists them.
+
+    Example:
+        >>> from twiqrnn.data import load_example
+        >>> nile = load_example("nile")
+        >>> list(nile.columns), len(nile)
+        (['year', 'volume'], 100)
+    """
     make = EXAMPLES[checked_choice("name", name, EXAMPLES)].make
     return make() if make else pd.read_csv(example_path(name))

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-from twiqrnn.data.spelling import NONE as NONE
-from twiqrnn.data.spelling import Names, Spelling
-from twiqrnn.data.tables import Table, listed
-from twiqrnn.data.times import counts_rows
+from twiqrnn.data.parsing.spelling import NONE as NONE
+from twiqrnn.data.parsing.spelling import ColumnNames, Spelling
+from twiqrnn.data.tabular.table import Table, listed
+from twiqrnn.data.tabular.time_columns import measured_columns
 from twiqrnn.errors import InputError
 
 _PARTS = ("inputs", "target", "time", "series")
@@ -33,9 +33,16 @@ class Layout(Spelling):
             ``shop+product``, or ``none``.
         repeats: ``mean`` averages rows with the same time even where they look like several
             series.
+
+    Example:
+        >>> from twiqrnn.data import Layout, read_series
+        >>> table = {"t": [0, 1, 2], "drive": [0.1, 0.4, 0.2], "response": [3, 5, 4]}
+        >>> (series,) = read_series(table, Layout(inputs="drive", target="response")).series
+        >>> series.inputs.shape, series.target.tolist()
+        ((3, 1), [3.0, 5.0, 4.0])
     """
 
-    inputs: Names = ()
+    inputs: ColumnNames = ()
     target: str | None = None
     time: Annotated[str | None, _JOINED] = None
     series: Annotated[str | None, _JOINED] = None
@@ -54,8 +61,7 @@ class Layout(Spelling):
 
 def value_column(table: Table, free: Sequence[str]) -> str:
     """The one column of numbers among those that play no other part."""
-    numeric = [name for name in free if table.kind(name) == "number"]
-    numeric = [name for name in numeric if not counts_rows(table, name)] or numeric
+    numeric = measured_columns(table, free, or_counters=True)
     if len(numeric) > 1:
         raise InputError(
             f"{table.origin} has several columns of numbers, {listed(numeric)}: choose with "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twiqrnn.data.spelling import MONTH, WEEKDAY, Spelling, matches, refuse, substituted
+from twiqrnn.data.parsing.spelling import MONTH, WEEKDAY, Spelling, matches, refuse, substituted
 from twiqrnn.errors import InputError
 
 _CLOCK = (
@@ -34,6 +34,7 @@ _ORDERS = {
     "year first": [*_FORMATS, "%y %m %d"],
 }
 ROW_ORDER = "or take the rows in order with --time none"
+NO_TIME = f"has no valid time: fill it in, delete the row, {ROW_ORDER}"
 _ASK = f"set data.date_format, {ROW_ORDER}"
 LAST_SHORT_YEAR = 2049
 

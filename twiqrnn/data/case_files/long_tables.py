@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from twiqrnn.data.cases import Case, as_numbers
-from twiqrnn.data.files import check_size
-from twiqrnn.data.spelling import NONE, Names, Spelling
-from twiqrnn.data.tables import Table, listed
-from twiqrnn.data.times import counts_rows
+from twiqrnn.data.parsing.sources import check_size
+from twiqrnn.data.parsing.spelling import NONE, ColumnNames, Spelling
+from twiqrnn.data.tabular.table import Table, listed
+from twiqrnn.data.tabular.time_columns import find_time_column, measured_columns, read_times
 from twiqrnn.errors import InputError
 
 _SUFFIX = r"([ _-]?(id|name|no|number|index))?"
@@ -39,9 +39,9 @@ class CaseLayout(Spelling):
     case: str | None = None
     label: str | None = None
     time: str | None = None
-    columns: Names = ()
+    columns: ColumnNames = ()
     channel: str | None = None
-    channels: Names = ()
+    channels: ColumnNames = ()
     sort: bool = False
 
     def roles(self) -> "CaseLayout":
@@ -91,7 +91,7 @@ def _resolve(table: Table, layout: CaseLayout) -> CaseLayout:
     columns = [table.find(name) for name in layout.columns]
     for part in [part for part in _NAMES if part not in given]:
         taken = [name for names in (columns, *parts.values()) for name in names]
-        usual = (part == "time" and table.time_column(taken)) or _usual(table, part, taken)
+        usual = (part == "time" and find_time_column(table, taken)) or _usual(table, part, taken)
         parts[part] = table.parts(usual)
     if not parts["case"]:
         raise InputError(
@@ -102,9 +102,7 @@ def _resolve(table: Table, layout: CaseLayout) -> CaseLayout:
         if not parts[part]:
             layout.refuse_unused([setting], f"{table.origin} has no {part} column")
     free = [name for name in table.columns if not any(name in names for names in parts.values())]
-    columns = columns or [
-        n for n in free if table.kind(n) == "number" and not counts_rows(table, n)
-    ]
+    columns = columns or measured_columns(table, free)
     if not columns:
         raise InputError(f"{table.origin} has no column of values: it has {listed(table.columns)}")
     case, time = "+".join(parts["case"]), "+".join(parts["time"]) or "row order"
@@ -130,7 +128,7 @@ def _times(table: Table, layout: CaseLayout, rows: pd.DataFrame) -> pd.Series:
     """Each row's time, refusing an order or repeats that would be misread."""
     if layout.time == NONE:
         return rows.groupby(["case", "channel"]).cumcount()
-    rows = rows.assign(time=as_numbers(table.times(str(layout.time))))
+    rows = rows.assign(time=as_numbers(read_times(table, str(layout.time))))
     case, repeated = table.parts(str(layout.case))[0], rows.duplicated()
     # A few repeats are a coarse clock. Many are several channels or cases taken for one.
     if layout.channel != NONE or repeated.mean() > 1 / 3:

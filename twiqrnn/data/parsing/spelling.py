@@ -16,15 +16,19 @@ from twiqrnn.config import Settings
 from twiqrnn.errors import InputError
 
 NONE = "none"
-Kind = Literal["number", "date", "clock", "text", "empty"]
+ContentKind = Literal["number", "date", "clock", "text", "empty"]
 TEXT = pd.ArrowDtype(pa.string())
 MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "..", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"}
     | {"null", "none", "missing", "#n/a", "#div/0!", "#num!", "#value!", "#ref!", "#null!"}
 )
 SYMBOL = "[$€£¥₹%]"
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+MONTH = f"(?:{'|'.join(MONTHS)})"
+WEEKDAY = f"(?:{'|'.join(WEEKDAYS)})[a-z]*"
+# How a cell starts that a spreadsheet would run. It is written with an apostrophe in front.
+FORMULA = r"'*\s*[-=+@\t\r＝＋－＠]"
 CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\W?[ap]\.?m\.?)?"
 _DAY = r"\d{1,4}(?:st|nd|rd|th)?"
 _DATE = (
@@ -41,7 +45,7 @@ _NUMBER = (
 _VALUE = re.compile(f"(?P<date>{_DATE})|(?P<clock>{CLOCK})|(?P<number>{_NUMBER})")
 # A setting that takes a list may be given one value alone.
 OR_ONE = pydantic.BeforeValidator(lambda one: [one] if isinstance(one, str | int | float) else one)
-Names = Annotated[tuple[str, ...], OR_ONE]
+ColumnNames = Annotated[tuple[str, ...], OR_ONE]
 
 
 class Spelling(Settings):
@@ -67,8 +71,17 @@ class Spelling(Settings):
     sheet: str | int | None = None
     encoding: str | None = None
 
+    def missing_words(self) -> frozenset[str]:
+        """Every text that stands for a missing value, in lower case."""
+        return MISSING | {mark.lower() for mark in self.missing or () if isinstance(mark, str)}
+
+    def blanked(self, values: np.ndarray) -> np.ndarray:
+        """The values, with NaN for the numbers that stand for a missing one."""
+        marks = [mark for mark in self.missing or () if not isinstance(mark, str)]
+        return np.where(np.isin(values, marks), np.nan, values) if marks else values
+
     def known_columns(self) -> set[str]:
-        """Names that the header must hold, as an earlier file had them."""
+        """ColumnNames that the header must hold, as an earlier file had them."""
         return set()
 
     def overridden(self, given: "Spelling") -> Self:
@@ -83,7 +96,7 @@ class Spelling(Settings):
             raise InputError(f"{cause}, so data.{name} cannot be used")
 
 
-def kind_of(cell: str) -> Kind:
+def kind_of(cell: str) -> ContentKind:
     """What a cell could be in some spelling: enough to tell data from a title or a label."""
     cell = unicodedata.normalize("NFKC", cell[:100]).strip().lower()
     found: Any = _VALUE.fullmatch(cell)
@@ -95,7 +108,7 @@ def is_value(cell: str) -> bool:
     return kind_of(cell) not in ("text", "empty")
 
 
-def usual_kind(cells: Iterable[str], ties: Kind) -> Kind:
+def usual_kind(cells: Iterable[str], ties: ContentKind) -> ContentKind:
     """What most of the cells that are not empty hold, or ``ties`` if it is as common as any."""
     kinds = Counter(kind for kind in map(kind_of, cells) if kind != "empty")
     return max(kinds, key=lambda kind: (kinds[kind], kind == ties, kind != "text"), default="empty")
@@ -111,6 +124,11 @@ def substituted(text: pd.Series, pattern: str, replacement: str) -> pd.Series:
     """Replace a regular expression. Unlike pandas 2.3, Arrow lets the replacement name groups."""
     found = pc.replace_substring_regex(pa.array(text), pattern, replacement)
     return pd.Series(found, text.index, TEXT, text.name)
+
+
+def unguarded(text: pa.Array) -> pa.Array:
+    """Take off the apostrophes that a writer has put before what looks like a formula."""
+    return pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1")
 
 
 def refuse(cells: pd.Series, wrong: Any, complaint: str) -> None:

@@ -9,9 +9,8 @@ import pandas as pd
 import pydantic
 
 from twiqrnn.config import Settings
+from twiqrnn.data.parsing.spelling import MONTHS, WEEKDAYS
 
-_WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
-_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _MOST_CLOCKS = 1_440
 _STRAY = 0.02  # The share of rows that may lie off a calendar.
 _LATEST = 20_000  # Rows that a calendar is read from.
@@ -82,7 +81,8 @@ class Calendar(Settings):
         return self._time(days, positions.astype(int) + counts)
 
     def __str__(self) -> str:
-        days = " ".join(_WEEKDAYS[list(self.weekdays)]) if self.offset == "D" else self.offset
+        weekdays = " ".join(WEEKDAYS[day].title() for day in self.weekdays)
+        days = weekdays if self.offset == "D" else self.offset
         return f"the calendar {days}" + f", {len(self.clocks)} times a day" * (len(self.clocks) > 1)
 
 
@@ -94,7 +94,7 @@ def _common(values: pd.Index) -> tuple[int, ...]:
 
 def _offsets(latest: pd.Timestamp, days: tuple[int, ...]) -> list[str]:
     """The rules for days that could have given the latest one, and these days of the month."""
-    month, weekday = _MONTHS[latest.month - 1], _WEEKDAYS[latest.dayofweek].upper()
+    month, weekday = MONTHS[latest.month - 1].upper(), WEEKDAYS[latest.dayofweek].upper()
     rules = ["BMS", "BME", *(f"B{rule}-{month}" for rule in ("QS", "QE", "YS", "YE"))]
     rules += [f"WOM-{min((latest.day + 6) // 7, 4)}{weekday}"]
     return rules + [f"SM{end}-{day}" for end in "SE" for day in days[:2] if 1 < day < 28]

@@ -6,15 +6,15 @@ import io
 import math
 import os
 import zipfile
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from twiqrnn.data.spelling import Spelling, is_value
+from twiqrnn.data.parsing.spelling import Spelling, is_value
 from twiqrnn.errors import InputError
 
 MAX_BYTES = 256 * 2**20
@@ -67,14 +67,21 @@ def _unpacked(file: Path, data: bytes, spelling: Spelling, notes: list[str]) -> 
         return read(file, data, spelling.sheet, notes)
     spelling.refuse_unused(["sheet"], f"{file} has no sheets")
     if not data.startswith((b"PAR1", np.lib.format.MAGIC_PREFIX)):
-        return _text(file, data, spelling.encoding or "cp1252", notes)
+        text = _decoded(file, data, spelling.encoding, notes).lstrip("\ufeff")
+        return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     spelling.refuse_unused(["encoding"], f"{file} is not text")
     if data.startswith(b"PAR1"):
         return _parquet(file, data)
     return _native(file, np.load(io.BytesIO(data), allow_pickle=False))
 
 
-def _text(file: Path, data: bytes, encoding: str, notes: list[str]) -> str:
+def _decoded(file: Path, data: bytes, encoding: str | None, notes: list[str]) -> str:
+    if encoding is None and b"\0" not in data:  # Zeros are valid UTF-8, but are UTF-16 or no text.
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    import charset_normalizer
+
+    encoding = encoding or "cp1252"
     allowed = ["ascii", "utf_8", "utf_16", encoding]
     decoded = charset_normalizer.from_bytes(data, cp_isolation=allowed, threshold=10).best()
     if decoded is None or "\0" in str(decoded):
@@ -84,7 +91,7 @@ def _text(file: Path, data: bytes, encoding: str, notes: list[str]) -> str:
         )
     if (used := decoded.encoding) not in ("ascii", "utf_8"):
         notes.append(f"The text is read as {used}; if it is garbled, set data.encoding.")
-    return io.IncrementalNewlineDecoder(None, True).decode(str(decoded).lstrip("\ufeff"), True)
+    return str(decoded)
 
 
 def _parquet(file: Path, data: bytes) -> pd.DataFrame:

@@ -21,6 +21,11 @@ def mackey_glass(rows: int = 2_000, delay: int = 17, every: int = 6, seed: int =
         delay: The delay; 17 gives mild chaos.
         every: The time between samples. At 1 the series is so smooth that a line predicts it.
         seed: Draws the history.
+
+    Example:
+        >>> from twiqrnn.data import mackey_glass
+        >>> mackey_glass(rows=3)["time"].tolist()
+        [0, 6, 12]
     """
     checked_count("rows", rows, MAX_ROWS)
     checked_count("every", every, 10 * MAX_ROWS // rows)
@@ -44,6 +49,12 @@ def narma10(rows: int = 2_000, seed: int = 0) -> pd.DataFrame:
     Each row's ``y`` depends on the inputs up to and including that row. The first 100 steps are
     left out. The system diverges for rare inputs, so y is capped at 1.5, which it otherwise
     stays below.
+
+    Example:
+        >>> from twiqrnn.data import narma10
+        >>> u, y = narma10(600).to_numpy().T
+        >>> u.shape, y.shape
+        ((600,), (600,))
     """
     checked_count("rows", rows, MAX_ROWS)
     u = np.random.default_rng(seed).uniform(0, 0.5, rows + 100)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twiqrnn.data.durations import Duration, duration_of
-from twiqrnn.data.layout import NONE, Layout, check_repeats, series_column, value_column
-from twiqrnn.data.series import Series
-from twiqrnn.data.tables import INDEX, Table, read_table
+from twiqrnn.data.tabular.table import INDEX, Table, read_table
+from twiqrnn.data.tabular.time_columns import find_time_column, read_times
+from twiqrnn.data.timeseries.durations import Duration, duration_of
+from twiqrnn.data.timeseries.layout import NONE, Layout, check_repeats, series_column, value_column
+from twiqrnn.data.timeseries.series import Series
 from twiqrnn.errors import InputError
 
 
@@ -26,6 +27,14 @@ class Dataset:
         keys: The series label and the time of each row, in the table's order.
         steps: ``(rows,)``: each row's step, counted through the series one after another.
         notes: Whatever was skipped, reordered, merged or assumed, as sentences for the user.
+
+    Example:
+        >>> from twiqrnn.data import read_series
+        >>> data = read_series({"day": [1, 1, 2, 2, 3, 3], "id": list("ababab"), "x": range(6)})
+        >>> [(one.name, one.target.tolist()) for one in data.series]
+        [('a', [0.0, 2.0, 4.0]), ('b', [1.0, 3.0, 5.0])]
+        >>> data.to_rows([one.target.cumsum() for one in data.series]).tolist()
+        [0.0, 1.0, 2.0, 4.0, 6.0, 9.0]
     """
 
     series: tuple[Series, ...]
@@ -57,9 +66,9 @@ class Dataset:
 def _time_columns(table: Table, time: str | None, taken: list[str], renamed: bool) -> list[str]:
     """The columns of the time, which is looked for if it is not named or may be ``renamed``."""
     if time is None:
-        time = table.time_column(taken) or (None if table.index in taken else table.index)
+        time = find_time_column(table, taken) or (None if table.index in taken else table.index)
     elif renamed and time.lower() != NONE and not all(map(table.__contains__, time.split("+"))):
-        if time not in table and (found := table.time_column(taken)):
+        if time not in table and (found := find_time_column(table, taken)):
             table.notes.append(f"There is no column {time!r}: the time is read from {found!r}.")
             time = found
         elif time == INDEX:
@@ -74,7 +83,7 @@ def _resolve(table: Table, layout: Layout, need_target: bool) -> tuple[Layout, p
         target = table.find(target)
     keys = table.parts(layout.series or NONE)
     timing = _time_columns(table, layout.time, [*inputs, target or "", *keys], not need_target)
-    times = table.times("+".join(timing)) if timing else pd.RangeIndex(len(table))
+    times = read_times(table, "+".join(timing)) if timing else pd.RangeIndex(len(table))
     free = [name for name in table.columns if name not in (*inputs, target, *keys, *timing)]
     if layout.series is None:
         keys = series_column(table, free, times, average=layout.repeats == "mean")
@@ -155,6 +164,16 @@ def read_series(
         need_target: If false, a table without the target column gives a target of NaN, and one
             without the time column may have its time under another name.
         need_inputs: If false, an input may be empty in every row, as in a few rows of a stream.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from twiqrnn.data import read_series
+        >>> _ = Path("flow.csv").write_text("date;flow\\n30.01.2024;1,5\\n31.01.2024;n/a\\n")
+        >>> data = read_series("flow.csv")
+        >>> data.layout.time, data.series[0].target.tolist()
+        ('date', [1.5, nan])
+        >>> data.notes
+        ["Missing values in 'flow': 1 of 2 rows."]
     """
     layout = layout or Layout()
     table = source if isinstance(source, Table) else read_table(source, layout)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from twiqrnn.data.cases import Case, as_numbers
-from twiqrnn.data.spelling import MISSING, Spelling, kind_of
+from twiqrnn.data.parsing.spelling import Spelling, kind_of
 from twiqrnn.errors import InputError
 
 Labelled = tuple[list[Case], list[str]]
@@ -19,13 +19,12 @@ def data_lines(text: str) -> list[str]:
 
 
 def _numbers(cells: list[str], place: int, spelling: Spelling) -> np.ndarray:
-    marks = spelling.missing or ()
-    words = MISSING | {mark.lower() for mark in marks if isinstance(mark, str)}
+    words = spelling.missing_words()
     try:
         values = np.array([np.nan if c.strip().lower() in words else float(c) for c in cells])
     except ValueError as error:
         raise InputError(f"case {place}: {error}") from None
-    return np.where(np.isin(values, [m for m in marks if not isinstance(m, str)]), np.nan, values)
+    return spelling.blanked(values)
 
 
 def _cells(line: str) -> list[str]:

@@ -12,23 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from twiqrnn.data.spelling import matches
+from twiqrnn.data.parsing.spelling import FORMULA, matches
 from twiqrnn.errors import InputError
 from twiqrnn.storage import replacing
 from twiqrnn.storage.targets import check_output
 
-_FORMULA = r"'*\s*[-=+@\t\r＝＋－＠]"
 
-
-def _as_text(text: pa.Array) -> pa.Array:
+def _guarded(text: pa.Array) -> pa.Array:
     """Put an apostrophe before whatever would run as a formula. A plain number would not."""
-    guarded = pc.replace_substring_regex(text, f"^({_FORMULA})", r"'\1")
+    guarded = pc.replace_substring_regex(text, f"^({FORMULA})", r"'\1")
     return pc.if_else(matches(text, r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?"), text, guarded)
-
-
-def unguarded(text: pa.Array) -> pa.Array:
-    """Take off the apostrophes that :func:`write_csv` puts on."""
-    return pc.replace_substring_regex(text, f"^'({_FORMULA})", r"\1")
 
 
 def _cells(column: pd.Series) -> pa.Array:
@@ -40,13 +33,13 @@ def _cells(column: pd.Series) -> pa.Array:
             return pa.array(column).cast(pa.date32())
         seconds = column.dt.as_unit("s")
         return pa.array(seconds if (seconds == column).sum() == len(times) else column)
-    return _as_text(pa.chunked_array(pa.array(column.astype("string"))).combine_chunks())
+    return _guarded(pa.chunked_array(pa.array(column.astype("string"))).combine_chunks())
 
 
 def _write_text(
     frame: pd.DataFrame, path: Path, delimiter: str = ",", compression: str | None = None
 ) -> None:
-    names = _as_text(pa.array([str(name) for name in frame.columns], pa.string())).to_pylist()
+    names = _guarded(pa.array([str(name) for name in frame.columns], pa.string())).to_pylist()
     header = io.StringIO()
     csv.writer(header, delimiter=delimiter).writerow(names)
     table = pa.table([_cells(column) for _, column in frame.items()], names=names)
@@ -57,7 +50,7 @@ def _write_text(
 
 
 def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
-    from twiqrnn.data.workbooks import write_workbook  # openpyxl is slow to import.
+    from twiqrnn.data.tabular.workbooks import write_workbook  # openpyxl is slow to import.
 
     write_workbook(frame, path)
 

@@ -1,4 +1,7 @@
-"""Labelled cases from a file of the UCR and UEA archives, or a long-format table."""
+"""Labelled cases from a file of the UCR and UEA archives, or a long-format table.
+
+``archives.py`` reads the files with a case on each line, and ``long_tables.py`` reads a ``Table``.
+"""
 
 import re
 import unicodedata
@@ -7,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from twiqrnn.data.case_lines import is_label_first, read_label_first, read_ts
-from twiqrnn.data.case_tables import CaseLayout, cases_in_table
+from twiqrnn.data.case_files.archives import is_label_first, read_label_first, read_ts
+from twiqrnn.data.case_files.long_tables import CaseLayout, cases_in_table
 from twiqrnn.data.cases import Case, as_cases
-from twiqrnn.data.files import read_content
-from twiqrnn.data.tables import Table
+from twiqrnn.data.parsing.sources import read_content
+from twiqrnn.data.tabular.table import Table
 from twiqrnn.errors import InputError
 
 
@@ -43,6 +46,13 @@ def read_cases(source: Any, layout: CaseLayout | None = None) -> CaseSet:
     Args:
         source: A path or a ``DataFrame``.
         layout: The part that each column of a table plays, as far as its name does not tell.
+
+    Example:
+        >>> from twiqrnn.data.case_files import read_cases
+        >>> table = {"case": list("aabbb"), "x": [1, 2, 9, 7, 4], "label": list("uuddd")}
+        >>> found = read_cases(table)
+        >>> [case.values.shape for case in found.cases], found.labels.tolist()
+        ([(1, 2), (1, 3)], ['u', 'd'])
     """
     layout, notes = layout or CaseLayout(), list[str]()
     content, origin = read_content(source, layout, notes)

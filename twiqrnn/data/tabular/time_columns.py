@@ -1,22 +1,17 @@
 """Which columns of a table hold the time, and the time of each row."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from twiqrnn.data.dates import ROW_ORDER
+from twiqrnn.data.parsing.dates import NO_TIME, ROW_ORDER
+from twiqrnn.data.parsing.spelling import MONTHS
+from twiqrnn.data.tabular.table import Table
 from twiqrnn.errors import InputError
 
-if TYPE_CHECKING:
-    from twiqrnn.data.tables import Table
-
 _PARTS = ("year", "quarter", "month", "day", "hour", "minute", "second")
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _TIME_NAME = re.compile(
     r"(t|ts|ds|time|timestamp|datetime|date|epoch|elapsed|period|step|yr|year|month|week|day|hour"
     r"|minute|second)s?([ _]*[(\[].*|[ _](in[ _])?([mnu]?s|sec|min|h|d|(second|minute|hour|day)s))?"
@@ -31,7 +26,6 @@ _PACKED = {
     "%Y%m%d%H%M": "",
     "%Y%m%d%H%M%S": "",
 }
-NO_TIME = f"has no valid time: fill it in, delete the row, {ROW_ORDER}"
 _COUNTER_NAME = re.compile(r"column 1|unnamed: 0|index|idx|row|id|no?\.?|#", re.IGNORECASE)
 
 
@@ -46,11 +40,23 @@ def counts_rows(table: Table, name: str) -> bool:
     return name == table.index or bool(named and _evenly_counted(table, name))
 
 
-def default_time_column(table: Table, names: Sequence[str]) -> str | None:
-    """The first of: dates; a year with its month and so on; times of day; numbers named as times.
+def measured_columns(table: Table, names: Sequence[str], *, or_counters: bool = False) -> list[str]:
+    """Those of these columns that hold numbers, but for any that only count the rows.
 
-    A table's only column of numbers is its data whatever it is called, unless it just counts up.
+    With ``or_counters``, these last are taken if there are no others.
     """
+    numeric = [name for name in names if table.kind(name) == "number"]
+    measured = [name for name in numeric if not counts_rows(table, name)]
+    return numeric if or_counters and not measured else measured
+
+
+def find_time_column(table: Table, taken: Sequence[str]) -> str | None:
+    """The column that holds the time, among those that are not ``taken`` for another part.
+
+    It is the first of: dates; a year with its month and so on; times of day; numbers named as
+    times. A table's only column of numbers is its data whatever it is called, unless it counts up.
+    """
+    names = [name for name in table.columns if name not in taken]
     of_kind = {kind: [n for n in names if table.kind(n) == kind] for kind in ("date", "clock")}
     parts = {name.lower(): name for name in names if name.lower() in _PARTS}
     if of_kind["date"]:
@@ -105,7 +111,7 @@ def _numbers_as_times(numbers: np.ndarray, name: str) -> pd.Index:
 def _calendar_part(table: Table, name: str) -> np.ndarray:
     if table.kind(name) != "text":
         return table.numbers(name)
-    numbered = {month: k for k, month in enumerate(_MONTHS, 1)} | {f"q{k}": k for k in (1, 2, 3, 4)}
+    numbered = {month: k for k, month in enumerate(MONTHS, 1)} | {f"q{k}": k for k in (1, 2, 3, 4)}
     return pd.Series(table.labels(name)).str[:3].str.lower().map(numbered).to_numpy(float)
 
 
@@ -134,7 +140,10 @@ def _combined(table: Table, names: Sequence[str]) -> pd.DatetimeIndex:
 
 
 def read_times(table: Table, name: str) -> pd.Index:
-    """Every row's time. A row without one is an error, as it has no place in the series."""
+    """Every row's time, as dates or numbers, from a column or several, as in ``year+month``.
+
+    A row without one is an error, as it has no place in the series.
+    """
     names = table.parts(name)
     first = names[0]
     if len(names) > 1:

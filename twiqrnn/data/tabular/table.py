@@ -11,18 +11,25 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twiqrnn.data.dates import parse_dates
-from twiqrnn.data.delimited import read_text
-from twiqrnn.data.files import read_content
-from twiqrnn.data.numbers import decimal_marks, parse_numbers
-from twiqrnn.data.sentinels import sentinels
-from twiqrnn.data.spelling import MISSING, NONE, TEXT, Kind, Spelling, refuse, usual_kind
-from twiqrnn.data.times import NO_TIME, default_time_column, read_times
-from twiqrnn.data.writing import unguarded
+from twiqrnn.data.parsing.dates import NO_TIME, parse_dates
+from twiqrnn.data.parsing.delimited import read_text
+from twiqrnn.data.parsing.frames import INDEX as INDEX
+from twiqrnn.data.parsing.frames import as_frame, as_text, index_is_time, typed_or_text
+from twiqrnn.data.parsing.numbers import decimal_marks, parse_numbers
+from twiqrnn.data.parsing.sources import read_content
+from twiqrnn.data.parsing.spelling import (
+    NONE,
+    TEXT,
+    ContentKind,
+    Spelling,
+    refuse,
+    unguarded,
+    usual_kind,
+)
+from twiqrnn.data.tabular.sentinels import sentinels
 from twiqrnn.errors import InputError
 
 MAX_VALUE = 1e150  # Its square is still finite.
-INDEX = "index"
 
 
 def _key(name: str) -> str:
@@ -33,6 +40,16 @@ def _key(name: str) -> str:
 def listed(names: Sequence[str]) -> str:
     """Names for a message, cut short if there are many."""
     return ", ".join(repr(name[:60]) for name in names[:20]) + (", ..." if len(names) > 20 else "")
+
+
+def _distinct_names(frame: pd.DataFrame) -> list[str]:
+    """The columns' names. One that is absent or repeated gets its column's number."""
+    names = unguarded(pa.array([" ".join(str(name).split()) for name in frame])).to_pylist()
+    counts = Counter(names)
+    return [
+        f"column {k}" if not name else f"{name} (column {k})" if counts[name] > 1 else name
+        for k, name in enumerate(names, 1)
+    ]
 
 
 class Table:
@@ -57,22 +74,19 @@ class Table:
                 self._decimal = "."  # It can be no other.
         else:
             spelling.refuse_unused(["header"], f"{origin} is not text or a sheet")
-            frame, self._separator = _as_frame(content, origin), ","
+            frame, self._separator = as_frame(content, origin), ","
             self._places = pd.RangeIndex(1, len(frame) + 1, name=f"{origin}, row")
-        names = unguarded(pa.array([" ".join(str(name).split()) for name in frame])).to_pylist()
-        counts = Counter(names)
-        self.columns = [
-            f"column {k}" if not name else f"{name} (column {k})" if counts[name] > 1 else name
-            for k, name in enumerate(names, 1)
-        ]
+        self.columns = _distinct_names(frame)
         self._data = dict(frame.set_axis(self.columns, axis=1).items())
-        if not isinstance(content, str) and _counts_time(frame.index):
+        if not isinstance(content, str) and index_is_time(frame.index):
             if frame.index.name is not None:
                 self.index = self.find(str(frame.index.name))
             elif INDEX not in self:
                 self.index, self._data[INDEX] = INDEX, frame.index.to_series()
-        self._data = {n: _plain(c).set_axis(self._places).rename(n) for n, c in self._data.items()}
-        self._kinds: dict[str, Kind] = {}
+        self._data = {
+            n: typed_or_text(c).set_axis(self._places).rename(n) for n, c in self._data.items()
+        }
+        self._kinds: dict[str, ContentKind] = {}
 
     def __len__(self) -> int:
         return len(self._places)
@@ -87,7 +101,7 @@ class Table:
     def refuse(self, name: str, wrong: np.ndarray, complaint: str) -> None:
         """Raise an error about the first cell of a column that is marked ``wrong``, if any is."""
         if wrong.any():
-            refuse(_as_text(self._data[name]), wrong, complaint)
+            refuse(as_text(self._data[name]), wrong, complaint)
 
     def find(self, name: str) -> str:
         """The column that ``name`` means, in any letter case."""
@@ -107,11 +121,11 @@ class Table:
             return []
         return [self.find(part) for part in ([name] if name in self else name.split("+"))]
 
-    def kind(self, name: str) -> Kind:
+    def kind(self, name: str) -> ContentKind:
         """What most cells of a column hold. ``clock`` is a time of day with no date."""
         if (name := self.find(name)) not in self._kinds:
             column = self._data[name]
-            typed: Kind = "date" if column.dtype.kind == "M" else "number"
+            typed: ContentKind = "date" if column.dtype.kind == "M" else "number"
             spelt = column.dtype == TEXT or column.isna().all()
             self._kinds[name] = usual_kind(self._sample(column), "number") if spelt else typed
         return self._kinds[name]
@@ -123,9 +137,7 @@ class Table:
             column = parse_numbers(self._cells(column), self._decimal, self._separator)
         values = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
         self.refuse(name, np.abs(values) > MAX_VALUE, f"is not a finite number below {MAX_VALUE:g}")
-        marks = [mark for mark in self.spelling.missing or () if not isinstance(mark, str)]
-        values[np.isin(values, marks)] = np.nan
-        return values
+        return self.spelling.blanked(values)
 
     def measurements(self, name: str, series: Sequence[np.ndarray | slice]) -> np.ndarray:
         """A column of numbers, refused if the rows of any of these series hold a sentinel."""
@@ -146,7 +158,7 @@ class Table:
 
     def labels(self, name: str) -> np.ndarray:
         """A column as strings, empty where the cell is. ``NA`` is a label like any other."""
-        codes, spelt = _as_text(self._data[self.find(name)]).fillna("").factorize()
+        codes, spelt = as_text(self._data[self.find(name)]).fillna("").factorize()
         return np.array(unguarded(pa.array(spelt)).to_pylist(), object)[codes]
 
     def keys(self, name: str) -> np.ndarray:
@@ -159,14 +171,6 @@ class Table:
         first, *others = (pd.Series(cells).str.replace("+", "\\+") for cells in parts.values())
         return first.str.cat(others, sep="+").to_numpy(object)
 
-    def times(self, name: str) -> pd.Index:
-        """Every row's time, as dates or floats, from a column or several, as in ``year+month``."""
-        return read_times(self, name)
-
-    def time_column(self, exclude: Sequence[str] = ()) -> str | None:
-        """The column that holds the time if none is named, for :meth:`times`."""
-        return default_time_column(self, [name for name in self.columns if name not in exclude])
-
     def note_unused(self, names: Sequence[str]) -> None:
         """Note that these columns are not used, as far as they hold anything."""
         if unused := [name for name in names if self.kind(name) != "empty"]:
@@ -174,9 +178,8 @@ class Table:
 
     def _cells(self, column: pd.Series) -> pd.Series:
         """A column as text, in which every word for a missing value is null."""
-        words = MISSING | {m.lower() for m in self.spelling.missing or () if isinstance(m, str)}
-        text = _as_text(column)
-        return text.mask(text.str.lower().isin(words))
+        text = as_text(column)
+        return text.mask(text.str.lower().isin(self.spelling.missing_words()))
 
     def _sample(self, column: pd.Series) -> pd.Series:
         """Some values from all along a column."""
@@ -192,58 +195,6 @@ class Table:
         return self.spelling.decimal or (shown.pop() if len(shown) == 1 else None)
 
 
-def _as_text(column: pd.Series) -> pd.Series:
-    if column.dtype == TEXT:
-        return column
-    if column.dtype.kind in "iuf":  # Arrow writes 1.0 as 1.
-        return pd.Series(pa.array(column).cast(pa.string()), column.index, TEXT, column.name)
-    return column.astype("string").astype(TEXT).str.strip()
-
-
-def _plain(column: pd.Series) -> pd.Series:
-    """Numbers and dates stay as they are; anything else is text, to be read like a file's."""
-    column = column.infer_objects()
-    if isinstance(column.dtype, pd.PeriodDtype):
-        return column.dt.to_timestamp()
-    if column.dtype.kind == "m":
-        return column + pd.Timestamp(0)
-    return column if column.dtype.kind in "biufM" else _as_text(column)
-
-
-def _counts_time(index: pd.Index) -> bool:
-    """Whether an index of numbers is a time, and not what filtering or shuffling left behind."""
-    if index.dtype.kind not in "iuf" or index.hasnans:
-        return False
-    if index.min() >= 1500 and index.max() <= 2200:  # Years.
-        return True
-    steps = np.unique(np.diff(index.to_numpy(float)))
-    even = len(steps) < 2 and not index.equals(pd.RangeIndex(len(index)))
-    return bool((steps > 0).all()) and (even or index.name is not None)
-
-
-def _as_frame(source: Any, origin: str) -> pd.DataFrame:
-    """A frame with named columns, among them any index that is more than the rows' numbers."""
-    try:
-        frame = pd.DataFrame(source)
-    except (ValueError, TypeError):
-        shape = f" of shape {tuple(source.shape)}" if hasattr(source, "shape") else ""
-        raise InputError(
-            f"{origin} must be a table, or an array of shape (rows,) or (rows, columns), got "
-            f"{type(source).__name__}{shape}"
-        ) from None
-    if frame.empty:
-        raise InputError(f"{origin} is empty")
-    unnamed = isinstance(frame.columns, pd.RangeIndex)
-    frame = frame.set_axis([f"column {n + 1}" if unnamed else str(n) for n in frame], axis=1)
-    for level, name in reversed(list(enumerate(frame.index.names))):
-        index = frame.index.get_level_values(level)
-        panel = frame.index.nlevels > 1 and index.has_duplicates
-        if str(name) not in frame and (name is not None or panel or index.dtype.kind not in "iu"):
-            timed = index.dtype.kind in "Mmf" or (level > 0 and index.dtype.kind in "iu")
-            frame.insert(0, str(name or ("time" if timed else INDEX)), index, allow_duplicates=True)
-    return frame
-
-
 def read_table(source: Any, spelling: Spelling | None = None) -> Table:
     """Read a table from a text, xlsx, Parquet or NumPy file, a pandas object or an array.
 
@@ -253,6 +204,12 @@ def read_table(source: Any, spelling: Spelling | None = None) -> Table:
         source: A path, a ``DataFrame`` or ``Series``, a dict of columns, or an array of shape
             ``(rows,)`` or ``(rows, columns)``.
         spelling: Answers to what the source leaves open.
+
+    Example:
+        >>> from twiqrnn.data import read_table
+        >>> table = read_table({"Price": ["$1,200.50", "$80"], "Shop": ["Oslo", "Rome"]})
+        >>> table.numbers("price").tolist(), table.kind("shop")
+        ([1200.5, 80.0], 'text')
     """
     spelling, notes = spelling or Spelling(), list[str]()
     return Table(*read_content(source, spelling, notes), spelling, notes)

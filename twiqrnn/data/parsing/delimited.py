@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from twiqrnn.data.files import check_size
-from twiqrnn.data.header import Head, Line
-from twiqrnn.data.spelling import TEXT, Spelling, is_value, kind_of, matches
+from twiqrnn.data.parsing.header import FirstLines, TextLine
+from twiqrnn.data.parsing.sources import check_size
+from twiqrnn.data.parsing.spelling import TEXT, Spelling, is_value, kind_of, matches
 from twiqrnn.errors import InputError
 
 _WORD = re.compile(r'"([^"]*)"|(\S+(?: [(\[][^\d\s]\S*[)\]])?)')  # A unit stays with its name.
@@ -42,7 +42,7 @@ def _separator(top: list[str]) -> str:
     )
 
 
-def _top_lines(top: list[str], separator: str, origin: str) -> Iterator[Line]:
+def _top_lines(top: list[str], separator: str, origin: str) -> Iterator[TextLine]:
     numbered, left_open = enumerate(top, 1), rf'(?!#)(.*{re.escape(separator)})?"[^"]*'
     for number, text in numbered:
         while text.count('"') % 2 and len(text) < 10_000 and re.fullmatch(left_open, text):
@@ -57,10 +57,12 @@ def _top_lines(top: list[str], separator: str, origin: str) -> Iterator[Line]:
         if spaced:
             cells = [quoted or word for quoted, word in _WORD.findall(text)]
         if any(cells) or text == '""':
-            yield Line(number, cells, comment, spaced)
+            yield TextLine(number, cells, comment, spaced)
 
 
-def _read_rows(text: str, start: int, separator: str, head: Head, width: int) -> pd.DataFrame:
+def _read_rows(
+    text: str, start: int, separator: str, first_lines: FirstLines, width: int
+) -> pd.DataFrame:
     """The rows from the line ``start`` on, by line. Any cells past ``width`` may be joined."""
     ragged: dict[int, list[str]] = {}
 
@@ -70,13 +72,13 @@ def _read_rows(text: str, start: int, separator: str, head: Head, width: int) ->
         return "skip"
 
     body = text.split("\n", start - 1)[-1].removesuffix("\n") + "\n\n"  # It ends in a blank row.
-    check_size(head.origin, (count := body.count("\n")) - 1, max(width, head.usual))
+    check_size(first_lines.origin, (count := body.count("\n")) - 1, max(width, first_lines.usual))
     if separator == " ":
         body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
     if '"' in body:  # Arrow sees no quote after a space, and takes an empty cell for a blank line.
         body = re.sub(rf'{re.escape(separator)} +"', lambda _: separator + '"', body)
         body = re.sub('(?m)^""$', "NA", body) if width == 1 else body
-    names, data = list(map(str, range(head.usual))), body.encode()
+    names, data = list(map(str, range(first_lines.usual))), body.encode()
     rows = pyarrow.csv.read_csv(
         pa.py_buffer(data),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
@@ -90,9 +92,9 @@ def _read_rows(text: str, start: int, separator: str, head: Head, width: int) ->
         rows.index = pd.RangeIndex(len(rows) + len(ragged)).drop(list(ragged))
         others = pd.DataFrame.from_dict(ragged, orient="index", dtype=TEXT)
         rows = pd.concat([rows, others]).sort_index().fillna("")
-    rows.index = pd.RangeIndex(start, start + len(rows), name=f"{head.origin}, line")
+    rows.index = pd.RangeIndex(start, start + len(rows), name=f"{first_lines.origin}, line")
     # A quoted cell may span lines, but none that has a row's separators, nor the blank last.
-    whole_row = rf"(?s).*\n(?:[^\n]*{re.escape(separator)}){{{min(head.usual - 1, 9)}}}.*"
+    whole_row = rf"(?s).*\n(?:[^\n]*{re.escape(separator)}){{{min(first_lines.usual - 1, 9)}}}.*"
     for _, cells in rows.items() if len(rows) < count else []:
         breaks = cells.str.count("\n").to_numpy(int)
         rows.index += breaks.cumsum() - breaks
@@ -101,19 +103,19 @@ def _read_rows(text: str, start: int, separator: str, head: Head, width: int) ->
     return rows.iloc[:-1].apply(lambda cells: cells.str.strip())
 
 
-def _asides(rows: pd.DataFrame, names: list[str], head: Head) -> np.ndarray:
+def _asides(rows: pd.DataFrame, names: list[str], first_lines: FirstLines) -> np.ndarray:
     """Which rows are comments, the header again, or remarks and totals under the table."""
-    first, key = rows[0], min(head.valued, default=0)
+    first, key = rows[0], min(first_lines.valued, default=0)
     aside = first.str.startswith("#").to_numpy(bool, copy=True)
     for row in np.flatnonzero(aside):  # A label or a missing value may start with # too.
         aside[row] = kind_of(first.iloc[row]) != "empty" and not is_value(rows.iloc[row, key])
-    if head.valued and kind_of(names[key]) == "text":
+    if first_lines.valued and kind_of(names[key]) == "text":
         aside |= (rows[key] == names[key]).to_numpy(bool)
     for row in range(len(rows))[:-21:-1]:
         label, *cells = rows.iloc[row]
-        remark = kind_of(label) == "text" and len(head.used) > 1 and not any(cells)
+        remark = kind_of(label) == "text" and len(first_lines.used) > 1 and not any(cells)
         total = _TOTAL.match(label) and (not key or (first == label).sum() == 1)
-        if not (aside[row] or (head.valued and (remark or total))):
+        if not (aside[row] or (first_lines.valued and (remark or total))):
             break
         aside[row] = True
     return aside
@@ -148,17 +150,19 @@ def read_text(
     """The table in a text, indexed by line, and its separator. ``notes`` gets what is left out."""
     top = [line[:100_000] for line in text[: 2**21].split("\n")[:400]]
     separator = _separator(top)
-    head = Head(list(_top_lines(top, separator, origin)), origin)
-    header, start = head.find(spelling)
+    first_lines = FirstLines(list(_top_lines(top, separator, origin)), origin)
+    header, start = first_lines.find(spelling)
     named = header.cells if header else []
-    width = max(len(named), head.used[-1] + 1, len(start.cells))
+    width = max(len(named), first_lines.used[-1] + 1, len(start.cells))
     names = named + [""] * (width - len(named))
-    rows = _read_rows(text, start.number, separator, head, width)
+    rows = _read_rows(text, start.number, separator, first_lines, width)
 
     filled = (rows != "").to_numpy(bool).any(axis=1)
     blank, rows = rows.index[~filled], rows[filled]
-    aside = _asides(rows, names, head)
-    skipped = [line.number for line in head.lines if line.number < start.number and line != header]
+    aside = _asides(rows, names, first_lines)
+    skipped = [
+        line.number for line in first_lines.lines if line.number < start.number and line != header
+    ]
     skipped, rows = skipped + rows.index[aside].tolist(), rows[~aside]
     if rows.empty:
         raise InputError(f"{origin} has a header and no rows of data")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from twiqrnn.data.spelling import SYMBOL, matches, refuse, substituted
+from twiqrnn.data.parsing.spelling import SYMBOL, matches, refuse, substituted
 
 _GRAMMAR = (
     r"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"

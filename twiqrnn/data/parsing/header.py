@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twiqrnn.data.spelling import NONE, Spelling, is_value, kind_of, usual_kind
+from twiqrnn.data.parsing.spelling import NONE, Spelling, is_value, kind_of, usual_kind
 from twiqrnn.errors import InputError
 
 _UNIT = r"|[(\[].*[)\]]|(?i:.*yyyy.*|units?)|-|%|°.*|ppm|[kcmµun]?([mgsVAWK]|Hz|Pa)\d?(/\w+)?|1/.*"
@@ -19,7 +19,7 @@ _SENTENCE = (
 )
 
 
-class Line(NamedTuple):
+class TextLine(NamedTuple):
     """A line that is not blank. A comment's cells follow its ``#``. Spaces may have parted them."""
 
     number: int
@@ -28,7 +28,7 @@ class Line(NamedTuple):
     spaced: bool
 
 
-class Head:
+class FirstLines:
     """The first lines of a file, judged against the later half of them, which is data.
 
     Attributes:
@@ -37,7 +37,7 @@ class Head:
         valued: The places of those that hold numbers or times, with their kinds.
     """
 
-    def __init__(self, lines: list[Line], origin: str) -> None:
+    def __init__(self, lines: list[TextLine], origin: str) -> None:
         self.lines, self.origin = lines, origin
         if not (rows := [line.cells for line in lines if not line.comment]):
             raise InputError(f"{origin} is empty")
@@ -49,7 +49,7 @@ class Head:
         self.used = list(kinds) or [0]
         self.valued = {k: kind for k, kind in kinds.items() if kind not in ("text", "empty")}
 
-    def find(self, spelling: Spelling) -> tuple[Line | None, Line]:
+    def find(self, spelling: Spelling) -> tuple[TextLine | None, TextLine]:
         """The header, if there is one, and the first line of data."""
         header = next((line for line in self.lines if line.number == spelling.header), None)
         if spelling.header is None:
@@ -68,18 +68,18 @@ class Head:
         hint = "set data.header to the number of the line that names the columns, or to none"
         return InputError(f"{self.origin}: {cause}: {hint}")
 
-    def _sorted(self, line: Line) -> tuple[dict[int, str], list[str]]:
+    def _sorted(self, line: TextLine) -> tuple[dict[int, str], list[str]]:
         """Of a line's cells in the columns of values, those like their column's, and the others."""
         cells = {k: cell for k, cell in enumerate(line.cells) if k in self.valued}
         values = {k: cell for k, cell in cells.items() if kind_of(cell) == self.valued[k]}
         return values, [c for k, c in cells.items() if k not in values and kind_of(c) != "empty"]
 
-    def _spans(self, line: Line) -> bool:
+    def _spans(self, line: TextLine) -> bool:
         """Whether a line has a cell for each column, so that none is named after its neighbour."""
         surplus = (line.spaced or line.comment) and len(line.cells) > self.used[-1] + 1
         return len(line.cells) > max(self.valued, default=0) and not surplus
 
-    def _could_name(self, line: Line) -> bool:
+    def _could_name(self, line: TextLine) -> bool:
         if not self._sorted(line)[1]:  # Numbers are names only as pandas writes them.
             return line.cells == ["", *map(str, range(self.used[-1]))]
         sentence = line.spaced and re.search(_SENTENCE, " ".join(line.cells))
@@ -88,11 +88,11 @@ class Head:
         named = sum(map(bool, line.cells)) + (not line.cells[0])  # An index may have no name.
         return self._spans(line) and 2 * named > len(self.used)
 
-    def _unlike_names(self, line: Line) -> bool:
+    def _unlike_names(self, line: TextLine) -> bool:
         _, words = self._sorted(line)
         return all(re.fullmatch(_UNIT, w) for w in words) or bool(re.fullmatch(_MISTYPED, words[0]))
 
-    def _header(self, known: set[str]) -> Line | None:
+    def _header(self, known: set[str]) -> TextLine | None:
         """The one line above the data that can name its columns. Any doubt is an error."""
         if not self.valued:
             return next(line for line in self.lines if not line.comment)
@@ -124,7 +124,7 @@ class Head:
             raise self._doubt(f"line {rivals[-1].number} or {header.number} may be the header")
         return header
 
-    def _check_unnamed(self, above: list[Line], first: Line) -> None:
+    def _check_unnamed(self, above: list[TextLine], first: TextLine) -> None:
         """No line fits as a header. Refuse one that was meant as such, or is made of numbers."""
         for line in above:
             if not line.comment and sum(map(bool, line.cells)) > 1:
