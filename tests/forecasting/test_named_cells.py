@@ -85,7 +85,7 @@ def test_a_cell_for_any_number_of_inputs_is_saved_for_those_it_read(own_cells, q
     settings = {"data": {"inputs": ["level", "wind"]}, "linear": False}
     fitted = quick_fit(rough, cell={"kind": "own_cells:Short"}, **settings)
     fitted.model.save("model.json")
-    assert fitted.model.params.encoding.columns == (0, 1)
+    assert fitted.model.recipe.encoding.columns == (0, 1)
     found = load("model.json").predict(rough).frame["prediction"]
     np.testing.assert_allclose(found, fitted.frame["prediction"], atol=1e-9)
 

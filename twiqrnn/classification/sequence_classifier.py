@@ -18,9 +18,9 @@ from twiqrnn.classification import KIND
 from twiqrnn.classification.path_batches import known_as
 from twiqrnn.classification.units import CaseUnits
 from twiqrnn.config import Settings
-from twiqrnn.data.case_tables import CaseLayout
+from twiqrnn.data.case_files.long_tables import CaseLayout
 from twiqrnn.data.cases import Case, as_cases
-from twiqrnn.data.tables import listed
+from twiqrnn.data.tabular.table import listed
 from twiqrnn.errors import InputError, validated
 from twiqrnn.storage import SavedKind, read_document, write_document
 

@@ -9,7 +9,7 @@ for every row, and that the circuit's angles are trained for.
 
 To follow ``predict``, read:
 
-1. ``forecaster.py``: ``load`` gives a ``Forecaster``, which is a network and its ``params.py``.
+1. ``forecaster.py``: ``load`` gives a ``Forecaster``, which is a network and its ``recipe.py``.
 2. ``predictor.py``: ``Predictor.predict`` calls the next three, and runs a device if one is named.
 3. ``sources.py``: the table becomes a ``Dataset`` with the fitted columns.
 4. ``stepping.py``: ``SeriesState.advance`` takes a series through the model, which is

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from twiqrnn.cells import Cell
 from twiqrnn.config import set_key
 from twiqrnn.data import Layout, read_table
-from twiqrnn.data.layout import NONE
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError, validated
 from twiqrnn.forecasting.fitting import fit
 from twiqrnn.forecasting.forecaster import Forecaster, Stream, load
@@ -162,7 +162,7 @@ class QRNNForecaster(sklearn.base.RegressorMixin, sklearn.base.BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The number of input columns."""
-        return len(self.model_.params.layout.inputs)
+        return len(self.model_.recipe.layout.inputs)
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
         """``(rows,)``: the target ``horizon`` after each row, from the rows of ``X`` up to it.
@@ -194,7 +194,7 @@ class QRNNForecaster(sklearn.base.RegressorMixin, sklearn.base.BaseEstimator):
             values = pd.Series(_target_values(y, data.n_rows)).groupby(data.steps).mean()
             parts = np.split(values.to_numpy(), np.cumsum([len(one) for one in series])[:-1])
             series = [replace(one, target=part) for one, part in zip(series, parts, strict=True)]
-        actual = data.to_rows([truth(one, *model.params.calendar(data)) for one in series])
+        actual = data.to_rows([truth(one, *model.recipe.calendar(data)) for one in series])
         if (known := ~np.isnan(actual)).sum() < 2:
             raise InputError("scoring needs two rows whose true value at the horizon is known")
         weight = None if sample_weight is None else np.asarray(sample_weight)[known]
@@ -211,8 +211,8 @@ class QRNNForecaster(sklearn.base.RegressorMixin, sklearn.base.BaseEstimator):
         model = load(path)
         if not isinstance(model, Forecaster):
             raise InputError(f"{path} was saved by QRNN.save: read it with QRNN.load")
-        params = model.params
-        horizon = params.horizon if isinstance(params.horizon, int) else str(params.horizon)
-        estimator = cls(horizon=horizon, shots=params.shots or "exact", interval=params.interval)
+        recipe = model.recipe
+        horizon = recipe.horizon if isinstance(recipe.horizon, int) else str(recipe.horizon)
+        estimator = cls(horizon=horizon, shots=recipe.shots or "exact", interval=recipe.interval)
         estimator.model_ = model
         return estimator

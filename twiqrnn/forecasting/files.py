@@ -9,7 +9,7 @@ from twiqrnn.circuits.config import DeviceConfig
 from twiqrnn.classification import holds_classifier
 from twiqrnn.config import Settings, load_config
 from twiqrnn.data import Dataset, Layout
-from twiqrnn.data.writing import check_table_output, save_table
+from twiqrnn.data.tabular.writing import check_table_output, save_table
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.forecaster import Forecaster, ForecastWarning, load, model_file
 from twiqrnn.forecasting.predictor import Predictor

@@ -16,11 +16,11 @@ import pandas as pd
 
 from twiqrnn.backends.backend import Backend
 from twiqrnn.data import Dataset, Series, typical_step
-from twiqrnn.data.layout import NONE
-from twiqrnn.data.tables import INDEX
+from twiqrnn.data.tabular.table import INDEX
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError, checked_count, validated
-from twiqrnn.forecasting.params import ForecastParams
 from twiqrnn.forecasting.predictor import Outputs, Predictor, with_keys
+from twiqrnn.forecasting.recipe import ForecastRecipe
 from twiqrnn.forecasting.reporting import (
     PACES,
     cautions,
@@ -68,7 +68,7 @@ class Forecaster(Predictor[ForecastPass]):
 
     Attributes:
         network: The ``QRNN``, which works in standard units.
-        params: The scaling, encoding, linear parts and intervals.
+        recipe: The scaling, encoding, linear parts and intervals.
 
     Example:
         >>> import numpy as np
@@ -81,13 +81,13 @@ class Forecaster(Predictor[ForecastPass]):
         True
     """
 
-    def __init__(self, network: QRNN, params: ForecastParams) -> None:
-        self.network, self.params = network, params
+    def __init__(self, network: QRNN, recipe: ForecastRecipe) -> None:
+        self.network, self.recipe = network, recipe
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as versioned JSON, which holds everything needed to predict."""
-        params = self.params.model_dump(mode="json")
-        write_document(path, "model", {"qrnn": self.network.to_dict(), "forecast": params})
+        recipe = self.recipe.model_dump(mode="json")
+        write_document(path, "model", {"qrnn": self.network.to_dict(), "forecast": recipe})
 
     def read(self, source: Any, sparse: bool = False, **layout: Any) -> Dataset:
         """Read the fitted columns. An array holds the inputs, in rows a typical step apart.
@@ -97,18 +97,18 @@ class Forecaster(Predictor[ForecastPass]):
             sparse: Whether an input may be empty in every row.
             **layout: Settings of the ``Layout`` to change, for a file unlike the fitted one.
         """
-        return read_as_fitted(source, self.params.layout, layout, sparse=sparse)
+        return read_as_fitted(source, self.recipe.layout, layout, sparse=sparse)
 
     def start(self, series: Series, data: Dataset) -> SeriesState:
         """The state before the first row of one of the data's series."""
-        layout, unscaled = self.params.layout, self.params.scaling.of(series.name) is None
+        layout, unscaled = self.recipe.layout, self.recipe.scaling.of(series.name) is None
         if unscaled and layout.target not in layout.inputs and np.isnan(series.target).all():
             raise InputError(
                 f"the series {series.name!r} was not fitted, and those that were differ in size: "
                 f"give some of its own values of {layout.target!r}, which tell its size"
             )
-        step = None if data.layout.time == NONE else self.params.step
-        return SeriesState.start(self.network, self.params, step, series.name)
+        step = None if data.layout.time == NONE else self.recipe.step
+        return SeriesState.start(self.network, self.recipe, step, series.name)
 
     def stream(self) -> "Stream":
         """Start reading rows as they arrive."""
@@ -123,17 +123,17 @@ class Forecaster(Predictor[ForecastPass]):
         outputs = Outputs.exact(data, stream.read(data))
         frame = stream.forecast(steps)
         last = data.to_rows([np.arange(len(one)) == len(one) - 1 for one in data.series])
-        for note in cautions(self.params, replace(outputs, chosen=last)):
+        for note in cautions(self.recipe, replace(outputs, chosen=last)):
             warnings.warn(note, ForecastWarning, stacklevel=2)
-        frame.attrs["notes"] = [*data.notes, *cautions(self.params, outputs)]
+        frame.attrs["notes"] = [*data.notes, *cautions(self.recipe, outputs)]
         return frame
 
     def network_on(self, backend: Backend) -> QRNN:
         """A head that was adapted to a chip makes up for errors that an ideal device lacks."""
-        if self.params.blend.head is None or backend.on_chip:
+        if self.recipe.blend.head is None or backend.on_chip:
             return self.network
         network = copy.deepcopy(self.network)
-        network.set_head(np.array(self.params.blend.head))
+        network.set_head(np.array(self.recipe.blend.head))
         return network
 
     def passes(self, data: Dataset) -> list[ForecastPass]:
@@ -141,9 +141,9 @@ class Forecaster(Predictor[ForecastPass]):
 
     def unseen(self, data: Dataset) -> np.ndarray | None:
         """The rows after the fitted ones, or ``None`` if the data's times cannot tell."""
-        if not self.params.shares_times(data.layout.time != NONE):
+        if not self.recipe.shares_times(data.layout.time != NONE):
             return None
-        return data.to_rows([self.params.held_out(one) for one in data.series])
+        return data.to_rows([self.recipe.held_out(one) for one in data.series])
 
     def held_out(self, data: Dataset) -> np.ndarray:
         rows = self.unseen(data)
@@ -152,12 +152,12 @@ class Forecaster(Predictor[ForecastPass]):
         return rows
 
     def describe(self, outputs: Outputs[ForecastPass]) -> Prediction:
-        frame, known = forecast_table(self.params, outputs), references(self.params, outputs)
-        report = score(self.params, outputs, frame.assign(**known), outputs.chosen)
+        frame, known = forecast_table(self.recipe, outputs), references(self.recipe, outputs)
+        report = score(self.recipe, outputs, frame.assign(**known), outputs.chosen)
         facts = (
             self.facts() | ({"Device": outputs.device} if outputs.device else {}) | outputs.facts
         )
-        notes = [*outputs.data.notes, *cautions(self.params, outputs), *report.notes]
+        notes = [*outputs.data.notes, *cautions(self.recipe, outputs), *report.notes]
         unseen = self.unseen(outputs.data)
         if report.rows and unseen is not None and (seen := (outputs.chosen & ~unseen).sum()):
             notes.append(
@@ -169,17 +169,17 @@ class Forecaster(Predictor[ForecastPass]):
         return Prediction(frame, replace(report, facts=facts | report.facts, notes=notes))
 
     def leads(self, data: Dataset, chosen: np.ndarray) -> list[LeadScore]:
-        step = self.params.calendar(data)[1]
+        step = self.recipe.calendar(data)[1]
         origins = [
             (self.start(one, data), one, np.flatnonzero(wanted))
             for one, wanted in zip(data.series, self.wanted(data, chosen), strict=True)
             if wanted.any()
         ]
-        return lead_scores(origins, step) if origins and self.params.steps_ahead else []
+        return lead_scores(origins, step) if origins and self.recipe.steps_ahead else []
 
     def facts(self) -> dict[str, str]:
         """The task and the model, in words."""
-        return model_facts(self.network, self.params)
+        return model_facts(self.network, self.recipe)
 
     def __repr__(self) -> str:
         return repr(Report(self.facts()))
@@ -207,7 +207,7 @@ class Stream:
     """
 
     def __init__(self, model: Forecaster) -> None:
-        self._model, self._layout = model, model.params.layout
+        self._model, self._layout = model, model.recipe.layout
         self._states: dict[str | None, SeriesState] = {}
         self._steps: dict[str | None, int] = {}
         self._rows = 0
@@ -240,7 +240,7 @@ class Stream:
             data = self._model.read(rows, sparse=True, time=NONE)
             self._states = {name: replace(one, step=None) for name, one in self._states.items()}
             self._layout = data.layout
-        frame = forecast_table(self._model.params, Outputs.exact(data, self.read(data)))
+        frame = forecast_table(self._model.recipe, Outputs.exact(data, self.read(data)))
         frame.index += first
         return frame.assign(row=frame.index) if data.keys.empty else frame
 
@@ -255,14 +255,14 @@ class Stream:
         if max(short, long) > max(_MOSTLY * (self._paces.sum() - len(self._states)), 1):
             raise InputError(
                 f"these rows are much {'closer' if short > long else 'further apart'} than the "
-                f"{self._model.params.step} between those that were fitted, so no interval would "
+                f"{self._model.recipe.step} between those that were fitted, so no interval would "
                 "hold: give rows at that pace, or fit a model to these"
             )
         return self.unchecked_forecast(steps)
 
     def unchecked_forecast(self, steps: int | None) -> pd.DataFrame:
         """``forecast`` for rows that are known to be of the fitted kind."""
-        layout, fitted = self._layout, self._model.params.steps_ahead
+        layout, fitted = self._layout, self._model.recipe.steps_ahead
         steps = fitted if steps is None else checked_count("steps", steps, 10**6)
         if not 0 < steps <= fitted:
             raise InputError(
@@ -357,9 +357,9 @@ def load(path: str | os.PathLike[str]) -> Forecaster | NetworkPredictor:
         raise InputError(f"{file} is damaged: unknown key {min(unknown)!r}")
     if "forecast" not in document:
         return NetworkPredictor(network)
-    params = validated(ForecastParams, document["forecast"], f"{file} is damaged")
-    heads = [blend.head for blend in params.blends if blend.head is not None]
+    recipe = validated(ForecastRecipe, document["forecast"], f"{file} is damaged")
+    heads = [blend.head for blend in recipe.blends if blend.head is not None]
     shapes = {tuple(network.head.shape), *((len(head), 1) for head in heads)}
     if shapes != {(len(network.head), 1)}:
         raise InputError(f"{file} is damaged: its heads need one weight for each outcome")
-    return Forecaster(network, params)
+    return Forecaster(network, recipe)

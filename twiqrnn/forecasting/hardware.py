@@ -17,12 +17,12 @@ from twiqrnn.backends.running import get_backend
 from twiqrnn.chip.adaptation import adapt as adapt_network
 from twiqrnn.chip.expected import expectation
 from twiqrnn.data import Dataset
-from twiqrnn.data.rows import Rows
+from twiqrnn.data.tabular.row_ranges import Rows
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.blend import Blend
 from twiqrnn.forecasting.forecaster import Forecaster
-from twiqrnn.forecasting.params import ForecastParams
 from twiqrnn.forecasting.predictor import Outputs, Predictor
+from twiqrnn.forecasting.recipe import ForecastRecipe
 from twiqrnn.forecasting.reporting import truth
 from twiqrnn.forecasting.results import Report
 from twiqrnn.forecasting.stepping import ExactPass, run_stretch
@@ -128,14 +128,14 @@ def _usual_rows(predictor: Predictor, data: Dataset) -> np.ndarray:
     return allowed & np.isin(data.steps, steps)
 
 
-def _adapted_params(
+def _adapted_recipe(
     model: Forecaster, network: QRNN, passes: Sequence[ExactPass], backend: Backend
-) -> ForecastParams:
+) -> ForecastRecipe:
     """The parameters for a network that was adapted to ``backend``, with the exact forecasts kept.
 
     Where the angles were tuned, each head is carried over to the new ones by least squares.
     """
-    params, old = model.params, model.network
+    recipe, old = model.recipe, model.network
     carry = np.eye(len(old.head))
     if not torch.equal(old.theta, network.theta):
         x = max((exact.x for exact in passes), key=len)[-_CARRIED_ROWS:]
@@ -146,14 +146,14 @@ def _adapted_params(
         head = carry @ (to_numpy(old.head)[:, 0] if blend.head is None else blend.head)
         return blend.model_copy(update={"head": tuple(head.tolist())})
 
-    changes = {name: tuple(map(carried, getattr(params, name))) for name in ("ahead", "final")}
+    changes = {name: tuple(map(carried, getattr(recipe, name))) for name in ("ahead", "final")}
     # A head that was refitted on an ideal device is right for the exact engine too.
     blend = (
-        params.blend.model_copy(update={"head": None})
+        recipe.blend.model_copy(update={"head": None})
         if not backend.on_chip
-        else carried(params.blend)
+        else carried(recipe.blend)
     )
-    return params.model_copy(update=changes | {"blend": blend, "adapted": backend.name})
+    return recipe.model_copy(update=changes | {"blend": blend, "adapted": backend.name})
 
 
 def adapt(
@@ -179,7 +179,7 @@ def adapt(
     chosen = _usual_rows(predictor, data) if rows is None else predictor.chosen(data, rows)
     wanted, known = predictor.wanted(data, chosen), [exact.prediction() for exact in passes]
     if isinstance(predictor, Forecaster):
-        known = [truth(one, *predictor.params.calendar(data))[:, None] for one in data.series]
+        known = [truth(one, *predictor.recipe.calendar(data))[:, None] for one in data.series]
     if not any(exact.gain[own].any() for exact, own in zip(passes, wanted, strict=True)):
         raise InputError("the circuit has no share in the forecast of these rows: nothing to adapt")
     targets = [exact.output_for(y) for exact, y in zip(passes, known, strict=True)]
@@ -200,5 +200,5 @@ def adapt(
     adapted = copy.copy(predictor)
     adapted.network = found.network
     if isinstance(predictor, Forecaster) and isinstance(adapted, Forecaster):
-        adapted.params = _adapted_params(predictor, found.network, passes, backend)
+        adapted.recipe = _adapted_recipe(predictor, found.network, passes, backend)
     return adapted, Report(facts)

@@ -15,7 +15,7 @@ from twiqrnn.backends.backend import Backend
 from twiqrnn.backends.running import get_backend
 from twiqrnn.chip.windows import Measured, Windows
 from twiqrnn.data import Dataset
-from twiqrnn.data.rows import Rows, chosen_rows
+from twiqrnn.data.tabular.row_ranges import Rows, chosen_rows
 from twiqrnn.errors import checked_count
 from twiqrnn.forecasting.results import LeadScore, Prediction
 from twiqrnn.forecasting.stepping import ExactPass, simulable

@@ -138,9 +138,9 @@ class FitConfig(Settings):
     @pydantic.field_validator("gating")
     @classmethod
     def _check_gating(cls, value: str) -> str:
-        from twiqrnn.gating import SCHEDULES  # It loads torch, which other settings do not need.
+        from twiqrnn.gating import Schedule  # It loads torch, which other settings do not need.
 
-        return checked_choice("the schedule", value, SCHEDULES)
+        return checked_choice("the schedule", value, Schedule.kinds)
 
     @property
     def training_shots(self) -> int | None:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from twiqrnn.data import Dataset, Layout, Table, read_series, read_table
-from twiqrnn.data.layout import NONE
-from twiqrnn.data.times import counts_rows
+from twiqrnn.data.tabular.time_columns import find_time_column, measured_columns
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError, validated
 from twiqrnn.forecasting.settings import FitConfig
 
@@ -35,9 +35,9 @@ def value_columns(table: Table, layout: Layout) -> tuple[str, ...]:
     ]
     taken = [table.find(name) for name in named if name is not None and name in table]
     if layout.time is None:
-        taken += (table.time_column(taken) or "").split("+")
-    numeric = [n for n in table.columns if n not in taken and table.kind(n) == "number"]
-    return tuple([name for name in numeric if not counts_rows(table, name)] or numeric)
+        taken += (find_time_column(table, taken) or "").split("+")
+    free = [name for name in table.columns if name not in taken]
+    return tuple(measured_columns(table, free, or_counters=True))
 
 
 def as_read(data: Dataset, layout: Layout) -> Dataset:

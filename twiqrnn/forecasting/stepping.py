@@ -15,7 +15,7 @@ import torch
 
 from twiqrnn.arrays import to_numpy
 from twiqrnn.backends.result import State
-from twiqrnn.data import Duration, Series
+from twiqrnn.data import Series, TimeStep
 from twiqrnn.engine.kraus import fits
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.blend import (
@@ -29,7 +29,7 @@ from twiqrnn.forecasting.blend import (
 from twiqrnn.forecasting.classical.lags import InputHistory
 from twiqrnn.forecasting.classical.smoothing_kernels import FROZEN
 from twiqrnn.forecasting.inputs import Normalisation, PreparedSteps, Preprocessor, columns_of
-from twiqrnn.forecasting.params import ForecastParams, counts_time
+from twiqrnn.forecasting.recipe import ForecastRecipe, counts_time
 from twiqrnn.forecasting.sources import own_input
 from twiqrnn.models.head import shot_variance
 from twiqrnn.models.qrnn import QRNN
@@ -222,28 +222,28 @@ class Origins:
         assert isinstance(one.steps.history, InputHistory)
         return replace(one, steps=replace(one.steps, history=one.steps.history.tail(reach)))
 
-    def _direct(self, blend: Blend, lead: int, params: ForecastParams) -> Forecast:
+    def _direct(self, blend: Blend, lead: int, recipe: ForecastRecipe) -> Forecast:
         steps = self.steps
         terms = blend.terms(steps, lead, blend.ar(steps.history), self.ratio, self.trust)
         z = terms.offset + terms.gain * (self.p @ blend.head)
-        radius = blend.width(steps, lead, params.interval, z, self.ratio, self.factor)
-        if steps.smoothed is not None and lead > params.lead:  # It is no surer than at the horizon.
-            radius = np.maximum(radius, params.blend.radius * self.factor[:, 0])
+        radius = blend.width(steps, lead, recipe.interval, z, self.ratio, self.factor)
+        if steps.smoothed is not None and lead > recipe.lead:  # It is no surer than at the horizon.
+            radius = np.maximum(radius, recipe.blend.radius * self.factor[:, 0])
         return Forecast.of(steps, replace(terms, offset=z, gain=np.zeros(len(z))), radius)
 
     def direct(
-        self, leads: np.ndarray, params: ForecastParams
+        self, leads: np.ndarray, recipe: ForecastRecipe
     ) -> Iterator[tuple[np.ndarray, Forecast]]:
         """Each origin's forecast for its lead, if that was fitted, in groups with their masks.
 
         What was fitted on the test rows too is used only from after them.
         """
-        final = self.final & bool(params.final)
+        final = self.final & bool(recipe.final)
         for stage, lead in set(zip(final.tolist(), leads.tolist(), strict=True)):
-            if 1 <= lead <= len(blends := params.final if stage else params.ahead):
+            if 1 <= lead <= len(blends := recipe.final if stage else recipe.ahead):
                 own = (final == stage) & (leads == lead)
                 group = self if own.all() else self[own]
-                yield own, group._direct(blends[lead - 1], lead, params)
+                yield own, group._direct(blends[lead - 1], lead, recipe)
 
 
 def _unfitted(steps: PreparedSteps, lead: int, level: float, held: np.ndarray) -> Forecast:
@@ -274,8 +274,8 @@ class SeriesState:
     """
 
     network: QRNN
-    params: ForecastParams
-    step: Duration | None
+    recipe: ForecastRecipe
+    step: TimeStep | None
     preprocessor: Preprocessor
     error_ratio: ErrorRatio
     volatility: Volatility
@@ -286,20 +286,20 @@ class SeriesState:
 
     @classmethod
     def start(
-        cls, network: QRNN, params: ForecastParams, step: Duration | None, name: str | None
+        cls, network: QRNN, recipe: ForecastRecipe, step: TimeStep | None, name: str | None
     ) -> Self:
         """The state before the first row of the series with this name."""
-        adaptive, usual = params.smoothing is not None, params.usual_error
-        timed = adaptive and counts_time(params.horizon, params.step)
-        own = own_input(params.layout)
-        preprocessor = Preprocessor.start(params.scaling, params.smoothing, own, timed, name)
+        adaptive, usual = recipe.smoothing is not None, recipe.usual_error
+        timed = adaptive and counts_time(recipe.horizon, recipe.step)
+        own = own_input(recipe.layout)
+        preprocessor = Preprocessor.start(recipe.scaling, recipe.smoothing, own, timed, name)
         misses = (
-            AdaptiveConformal(params.blend.radius / usual, 1 - params.interval)
+            AdaptiveConformal(recipe.blend.radius / usual, 1 - recipe.interval)
             if adaptive
             else None
         )
-        volatility = Volatility.start(params.lead, usual, adaptive, misses)
-        return cls(network, params, step, preprocessor, ErrorRatio.start(params.lead), volatility)
+        volatility = Volatility.start(recipe.lead, usual, adaptive, misses)
+        return cls(network, recipe, step, preprocessor, ErrorRatio.start(recipe.lead), volatility)
 
     def read(self, series: Series) -> tuple[ForecastPass, "SeriesState"]:
         """The pass over the rows that come next, and the state after them."""
@@ -332,9 +332,9 @@ class SeriesState:
         self, series: Series, *, every_lead: bool = False
     ) -> tuple[ForecastPass, Origins, "SeriesState"]:
         """Read one stretch. With ``every_lead``, ``forecasts`` may start from any of its steps."""
-        params, blend, encoding = self.params, self.params.blend, self.params.encoding
+        recipe, blend, encoding = self.recipe, self.recipe.blend, self.recipe.encoding
         steps, preprocessor = self.preprocessor.advance(
-            columns_of(series), self._intervals(series), params.leads, params.reach, every_lead
+            columns_of(series), self._intervals(series), recipe.leads, recipe.reach, every_lead
         )
         history, info = steps.history, steps.info
 
@@ -346,20 +346,20 @@ class SeriesState:
 
         # The classical parts, and the blend with its interval.
         ar = blend.ar(history)
-        ratio, error_ratio = self.error_ratio.advance(ar, steps.smooth(params.lead), info)
-        terms = blend.terms(steps, params.lead, ar, ratio, trust)
+        ratio, error_ratio = self.error_ratio.advance(ar, steps.smooth(recipe.lead), info)
+        terms = blend.terms(steps, recipe.lead, ar, ratio, trust)
         z = terms.offset + terms.gain * output[:, 0]
         factor, volatility = self.volatility.advance(z, info)
-        radius = blend.width(steps, params.lead, params.interval, z, ratio, factor)
+        radius = blend.width(steps, recipe.lead, recipe.interval, z, ratio, factor)
         found = Forecast.of(steps, terms, radius)
 
         # A blank row is forecast from the latest row with a value, which may be long before it.
-        origins = Origins(steps, p, trust, ratio, factor, params.is_final(series, self.step))
+        origins = Origins(steps, p, trust, ratio, factor, recipe.is_final(series, self.step))
         if len(blank := np.flatnonzero(info["blank"])):
-            found.put(blank, *self.forecasts(origins, blank, [params.lead], z[blank]))
+            found.put(blank, *self.forecasts(origins, blank, [recipe.lead], z[blank]))
         given = np.flatnonzero(~info["blank"])
-        known = origins.kept(given[-1], params.reach) if len(given) else self.known
-        here = origins.kept(-1, params.reach) if info["blank"][-1] else known
+        known = origins.kept(given[-1], recipe.reach) if len(given) else self.known
+        here = origins.kept(-1, recipe.reach) if info["blank"][-1] else known
 
         exact = ForecastPass(
             *(x, rate, output, shot_variance(p, head, 1)),
@@ -369,10 +369,10 @@ class SeriesState:
             peak=info["peak"],
             trust=trust,
             jumped=info["jumped"],
-            scaling=params.scaling,
+            scaling=recipe.scaling,
         )
         states = preprocessor, error_ratio, volatility, memory, series[-1:], here, known
-        return exact, origins, SeriesState(self.network, params, self.step, *states)
+        return exact, origins, SeriesState(self.network, recipe, self.step, *states)
 
     def forecasts(
         self, origins: Origins, rows: np.ndarray, leads: Sequence[int], held: np.ndarray | float = 0
@@ -395,12 +395,12 @@ class SeriesState:
         for lead in leads:
             found, left = Forecast(*np.empty((5, len(rows)))), np.ones(len(rows), bool)
             for start, where, gaps in starts:
-                for own, direct in start.direct(gaps + lead, self.params):
+                for own, direct in start.direct(gaps + lead, self.recipe):
                     found.put(where[own], direct)
                     left[where[own]] = False
             if left.any():
                 last = np.broadcast_to(held, left.shape)[left]
-                found.put(left, _unfitted(steps[left], lead, self.params.interval, last))
+                found.put(left, _unfitted(steps[left], lead, self.recipe.interval, last))
             _hold_frozen(found, steps, lead)
             yield found
 
@@ -413,6 +413,6 @@ class SeriesState:
             return dict.fromkeys(("prediction", "lower", "upper"), np.full(count, np.nan))
         found = self.forecasts(self.here, np.array([0]), range(1, count + 1))
         centre, radius = np.array([(one.offset[0], one.radius[0]) for one in found]).T
-        info, scaling = self.here.steps.info, self.params.scaling
+        info, scaling = self.here.steps.info, self.recipe.scaling
         predicted = scaling.expanded(centre, info["floor"])
         return scaling.bounded(predicted, radius, info["floor"], info["peak"])

@@ -25,8 +25,8 @@ from twiqrnn.forecasting.fitting.search import (
     run_search,
 )
 from twiqrnn.forecasting.forecaster import Forecaster
-from twiqrnn.forecasting.params import ForecastParams
 from twiqrnn.forecasting.predictor import Outputs
+from twiqrnn.forecasting.recipe import ForecastRecipe
 from twiqrnn.forecasting.reporting import cautions, forecast_table, references, score
 from twiqrnn.forecasting.results import Report
 from twiqrnn.forecasting.settings import CellChoices, FitConfig
@@ -123,8 +123,8 @@ def fit(
     if cell is not None and config.cell != CellChoices():
         raise InputError("give either a cell, or sizes such as n_memory to choose one by")
     holdout = Holdout.of(source, config)
-    found, params, used = _train(holdout, cell, progress)
-    return _evaluated(Forecaster(found.network, params), holdout, found, used)
+    found, recipe, used = _train(holdout, cell, progress)
+    return _evaluated(Forecaster(found.network, recipe), holdout, found, used)
 
 
 def check_fittable(holdout: Holdout) -> None:
@@ -135,7 +135,7 @@ def check_fittable(holdout: Holdout) -> None:
 
 def _train(
     holdout: Holdout, cell: Cell | None, progress: bool
-) -> tuple[SearchResult, ForecastParams, int]:
+) -> tuple[SearchResult, ForecastRecipe, int]:
     """The five stages. They give the search, the parameters, and how many rows were used."""
     config = holdout.config
     cells = cells_to_try(config) if cell is None else [cell]
@@ -159,7 +159,7 @@ def _train(
     if ":" in config.cell.kind:  # The model file must not need the user's module.
         found.network.cell = _as_gates(found.design)
     found.network.set_head(torch.tensor(blend.head, dtype=torch.float64)[:, None])
-    params = ForecastParams(
+    recipe = ForecastRecipe(
         layout=holdout.data.layout,
         step=holdout.step,
         horizon=config.horizon,
@@ -177,7 +177,7 @@ def _train(
         fitted_until=_last_times(holdout),
         given_until=_last_times(holdout.whole()) if final else {},
     )
-    return found, params, int(batch.lengths.sum())
+    return found, recipe, int(batch.lengths.sum())
 
 
 def _final_blends(found: SearchResult, batch: FitBatch, usual: float) -> list[Blend]:
@@ -206,24 +206,24 @@ def _last_times(holdout: Holdout) -> dict[str, float | str]:
 
 def _evaluated(model: Forecaster, holdout: Holdout, found: SearchResult, used: int) -> Fitted:
     """Predict every row as ``predict`` would, and score the held-out ones."""
-    config, data, params = holdout.config, holdout.data, model.params
+    config, data, recipe = holdout.config, holdout.data, model.recipe
     stream, test = model.stream(), data.to_rows(holdout.test)
     outputs = Outputs.exact(data, stream.read(data))
-    frame = forecast_table(params, outputs).assign(**references(params, outputs))
+    frame = forecast_table(recipe, outputs).assign(**references(recipe, outputs))
     frame["split"] = pd.Categorical.from_codes(test.astype(np.int8), ["train", "test"])
-    report = score(params, outputs, frame, test)
+    report = score(recipe, outputs, frame, test)
     facts = model.facts() | {"Rows": _rows_fact(holdout, used)} | report.facts
-    notes = [*data.notes, *cautions(params, outputs), *report.notes]
+    notes = [*data.notes, *cautions(recipe, outputs), *report.notes]
     if config.test_fraction and not report.rows:
         notes.append("No held-out row has a known value at the horizon, so there are no scores.")
     details = _details(found) | {
-        "share": params.blend.share,
+        "share": recipe.blend.share,
         "config": config.model_dump(mode="json"),
     }
     leads = model.leads(data, test)
     report = replace(report, facts=facts, notes=notes, details=details, leads=leads)
     return Fitted(
-        model, report, frame, stream.unchecked_forecast(None) if params.steps_ahead else None, data
+        model, report, frame, stream.unchecked_forecast(None) if recipe.steps_ahead else None, data
     )
 
 

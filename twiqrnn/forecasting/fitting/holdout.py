@@ -17,9 +17,9 @@ import numpy as np
 import pandas as pd
 
 from twiqrnn.arrays import padded
-from twiqrnn.data import Dataset, Duration, Layout, Series, typical_step
-from twiqrnn.data.layout import NONE
-from twiqrnn.data.series import is_regular
+from twiqrnn.data import Dataset, Layout, Series, TimeStep, typical_step
+from twiqrnn.data.timeseries.layout import NONE
+from twiqrnn.data.timeseries.series import is_regular
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.classical.lags import InputHistories, steps_after
 from twiqrnn.forecasting.classical.smoothing import Smoothing
@@ -31,7 +31,7 @@ from twiqrnn.forecasting.inputs import (
     columns_of,
     moments,
 )
-from twiqrnn.forecasting.params import counts_time
+from twiqrnn.forecasting.recipe import counts_time
 from twiqrnn.forecasting.settings import FitConfig
 from twiqrnn.forecasting.sources import SHORTEST_CUT, own_input, read_to_fit, within_budget
 
@@ -90,7 +90,7 @@ class Holdout:
     data: Dataset
     config: FitConfig
     sizes: list[int]
-    step: Duration
+    step: TimeStep
 
     @classmethod
     def of(cls, source: Any, config: FitConfig) -> Self:

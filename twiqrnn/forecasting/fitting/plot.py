@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from twiqrnn.data import Series
-from twiqrnn.data.layout import NONE
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.figures import Figure
 
 if TYPE_CHECKING:
@@ -48,16 +48,16 @@ def _band(axes: Axes, times: pd.Index, rows: pd.DataFrame, colour: str, label: s
 def _close_view(
     axes: Axes, fitted: "Fitted", series: Series, rows: pd.DataFrame, first: int
 ) -> None:
-    params = fitted.model.params
-    horizon, step = params.calendar(fitted.data)
+    recipe = fitted.model.recipe
+    horizon, step = recipe.calendar(fitted.data)
     step = step.model_copy(update={"foreseeable": True})  # Even a lead with no date needs a place.
     times, rows = series[first:].time_ahead(horizon, step), rows.iloc[first:]
-    level = f" with its {params.interval:.0%} interval"
-    axes.plot(times, rows["ar"], color=_BASELINE, linewidth=0.9, label=params.blend.ar.name)
+    level = f" with its {recipe.interval:.0%} interval"
+    axes.plot(times, rows["ar"], color=_BASELINE, linewidth=0.9, label=recipe.blend.ar.name)
     _band(axes, times, rows, _MODEL, "QRNN" + level)
     axes.plot(times, rows["actual"], ".", color=_INK, markersize=4, label="actual")
     if fitted.future is not None:
-        count = params.steps_ahead
+        count = recipe.steps_ahead
         start = fitted.data.series.index(series) * count
         future = fitted.future.iloc[start : start + count]
         _band(axes, series.future(count, step), future, _FUTURE, "past the end")

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from twiqrnn.backends.running import get_backend
 from twiqrnn.cells import Cell, named_cell
-from twiqrnn.data.layout import NONE
+from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.classical.lags import LinearMap
 from twiqrnn.forecasting.fitting.autoregression import ARForm, ClassicalFit
@@ -22,12 +23,11 @@ from twiqrnn.forecasting.fitting.holdout import FitBatch
 from twiqrnn.forecasting.inputs import Encoding
 from twiqrnn.forecasting.settings import SIZES, FitConfig
 from twiqrnn.forecasting.sources import within_budget
+from twiqrnn.gating import Schedule
 from twiqrnn.gating.gates import Gate, TimestampGate
 from twiqrnn.gating.holds import hold_gates
 from twiqrnn.models.head import DEFAULT_RIDGE
 from twiqrnn.models.qrnn import QRNN
-from twiqrnn.backends.running import get_backend
-from twiqrnn.gating import Schedule
 from twiqrnn.training.selection import Candidate, Choice, rounds, select
 
 MAX_APPLICATIONS = 8  # Of the cell, for one row after a gap in time.
