@@ -7,7 +7,8 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
-sys.path.append(str(Path(__file__).parent / "devices"))  # Child processes import from it too.
+# Helpers that the tests import by name. Child processes import from these too.
+sys.path += [str(Path(__file__).parent / folder) for folder in (".", "devices", "stored")]
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pennylane as qml
 import pytest
+from additions import PlainAer, RingCell, SizeGate
 from qiskit.providers.fake_provider import GenericBackendV2
 
 import twiqrnn
@@ -59,11 +60,13 @@ def test_default_mixed_is_exact_at_200_steps(series, source):
 
 
 @pytest.mark.parametrize("source", SOURCES)
-@pytest.mark.parametrize("device", ["default.mixed", "aer", "ibm"])
+@pytest.mark.parametrize("device", ["default.mixed", "aer", "ibm", "added"])
 def test_shots_are_within_their_noise_at_200_steps(small, series, device, source):
     x, rate = series(200)
     if device == "ibm":
         device = IBMDevice(backend=noiseless_chip())
+    elif device == "added":
+        device = PlainAer()
     options = {"device": device, "shots": 320, "seed": 1} | drawn_by(source, 16)
     result = twiqrnn.run(*small, x, rate, **options)
     assert_within_noise(result, twiqrnn.outcome_probs(*small, x, rate))
@@ -77,8 +80,12 @@ def test_six_qubits_on_aer_at_200_steps(series):
     assert_within_noise(result, twiqrnn.outcome_probs(LINE, THETA, x, rate))
 
 
-RULES = [("bernoulli", readout) for readout in ("hold", "probe", "idle")]
-RULES += [("poisson", "hold"), ("clock", "hold")]
+RULES = [  # Every pair that is registered, those of tests/additions among them.
+    (gating, readout)
+    for gating, schedule in twiqrnn.Schedule.kinds.items()
+    for readout in twiqrnn.Readout.kinds
+    if schedule.at_most_once or readout != "probe"
+]
 
 
 def rates_for(gating, readout, rate):
@@ -107,6 +114,16 @@ def test_every_schedule_and_readout_with_shots(small, series, one_pass, source, 
     device = DeviceConfig(device="aer", one_pass=one_pass, source=source, patterns=24)
     result = twiqrnn.run(*arguments, device=device, shots=1000, seed=0, records=False)
     assert_within_noise(result, twiqrnn.outcome_probs(*arguments))
+
+
+@pytest.mark.parametrize("device", ["exact", "default.mixed", "aer", PlainAer()], ids=range(4))
+@pytest.mark.parametrize("gating", ["saturating", "rounding"])
+def test_a_model_made_of_additions(series, gating, device):
+    model = twiqrnn.QRNN(RingCell(), gate=SizeGate(), gating=gating, readout="all-ones")
+    x = series(30)[0]
+    arguments = model.cell, model.theta.detach().numpy(), x, model.rates(x).detach().numpy()
+    result = twiqrnn.run(*arguments, gating, "all-ones", device, shots=320, seed=0)
+    assert_within_noise(result, model.run(x).probs.detach().numpy())
 
 
 @pytest.mark.parametrize("device", ["default.mixed", "aer"])

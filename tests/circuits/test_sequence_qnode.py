@@ -66,3 +66,34 @@ def test_it_is_differentiable_on_default_mixed(small, series, library):
         return torch.cat(torch.autograd.grad(function(*inputs), inputs)).numpy()
 
     assert gradient(on_device) == pytest.approx(gradient(on_engine), abs=1e-9)
+
+
+@pytest.mark.parametrize("device", ["default.mixed", twiqrnn.device_config("aer", shots="exact")])
+@pytest.mark.parametrize("shape", [(4,), (3, 4), (2, 1, 4)])
+def test_it_is_a_torch_layer(device, shape):
+    torch.manual_seed(0)
+    cell = twiqrnn.LineCell(1, 1, depth=1)
+    qnode = twiqrnn.sequence_qnode(cell, device, n_features=2)
+    layer = qml.qnn.TorchLayer(qnode, {"theta": cell.theta_shape})
+    inputs = torch.rand(shape, requires_grad=True)
+    found = layer(inputs)
+    exact = twiqrnn.outcome_probs(cell, layer.theta, inputs.reshape(-1, 2, 2)).float()
+    torch.testing.assert_close(found, exact.reshape(*shape[:-1], 4))
+    ours, theirs = (
+        torch.autograd.grad((p**2).sum(), (layer.theta, inputs)) for p in (found, exact)
+    )
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_a_torch_layer_does_not_take_steps_for_sequences(small):
+    layer = qml.qnn.TorchLayer(twiqrnn.sequence_qnode(small[0]), {"theta": 3})
+    with pytest.raises(twiqrnn.InputError, match=r"x\.flatten\(-2\)"):
+        layer(torch.rand(5, 1))
+
+
+def test_param_shift_on_the_qnode_reaches_the_rate(small, series):
+    (cell, theta), (x, rate) = small, series(3)
+    qnode = twiqrnn.sequence_qnode(cell, twiqrnn.device_config("aer", shots="exact"))
+    slopes = qml.gradients.param_shift(qnode)(theta, x[0], qml.numpy.array(rate[0]))[-1][-3]
+    exact = qml.grad(lambda a: twiqrnn.outcome_probs(cell, theta, x, a, readout="idle")[0, -1, 1])
+    assert slopes == pytest.approx(exact(qml.numpy.array(rate[0])), abs=1e-8)

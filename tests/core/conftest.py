@@ -2,6 +2,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 import scipy.stats
+from additions import RingCell
 
 import twiqrnn
 
@@ -33,6 +34,7 @@ CELLS = {
     "ising-vector": (lambda: twiqrnn.IsingCell(1, 3, trotter_steps=2, shared_angles=True), 2),
     "line": (lambda: twiqrnn.LineCell(3, 2, depth=2), 1),
     "line-wide": (lambda: twiqrnn.LineCell(1, 4, depth=1, entangler="zz"), 7),
+    "ring": (RingCell, 2),
     "mixed": (lambda: twiqrnn.Cell(mixed_gates, 2, 2, 12, n_features=2), 2),
     "nonlinear": (lambda: twiqrnn.Cell(nonlinear_angles, 1, 1, 4), 1),
 }

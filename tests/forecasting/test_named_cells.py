@@ -110,5 +110,5 @@ def test_a_cell_that_cannot_be_made_is_refused(own_cells, quick_fit, logistic, c
 def test_a_schedule_is_looked_up_when_the_config_is_checked(monkeypatch):
     with pytest.raises(ValueError, match=r"must be one of .*clock.*got 'burst'"):
         FitConfig(gating="burst")
-    monkeypatch.setattr(gating, "SCHEDULES", dict.fromkeys([*gating.SCHEDULES, "burst"]))
+    monkeypatch.setitem(gating.Schedule.kinds, "burst", gating.Schedule)
     assert FitConfig(gating="burst").gating == "burst"

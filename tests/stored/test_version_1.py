@@ -11,6 +11,7 @@ import pytest
 from programs import coin_flips, ibm
 from qiskit.primitives import BitArray, DataBin, PrimitiveResult, SamplerPubResult
 from qiskit_ibm_runtime import RuntimeEncoder
+from trainings import TRAININGS, trained
 
 import twiqrnn
 from twiqrnn.circuits.config import device_config
@@ -82,3 +83,15 @@ def test_a_learnt_gate_loads_in_a_process_that_never_named_it():
     code = "import sys, twiqrnn; print(type(twiqrnn.QRNN.load(sys.argv[1]).gate).__name__)"
     printed = subprocess.check_output([sys.executable, "-c", code, HERE / "custom.json"], text=True)
     assert printed.strip() == "RNNGate"
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_a_checkpoint_goes_on_to_where_it_would_have(name, tmp_path):
+    path, heard = shutil.copy(HERE / "resumed" / f"{name}.json", tmp_path), []
+    task = json.loads(Path(path).read_text())["task"]
+    trained(name, 3, path, lambda iteration, _: heard.append(iteration))
+    theta = trained(name, 4, path, lambda iteration, _: heard.append(iteration))
+    assert heard == [3, 4]
+    assert theta == pytest.approx(json.loads((HERE / "resumed/ends.json").read_text())[name], 1e-6)
+    if name == "chip":  # Its jobs are in the ledger under this name.
+        assert json.loads(Path(path).read_text())["run"] == f"training-{task[:12]}"
