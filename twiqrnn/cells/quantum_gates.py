@@ -4,7 +4,7 @@ Wires are numbered with the memory first. In a matrix, the gate's first wire is 
 significant bit. (Elsewhere in twiqrnn, a ``Gate`` is the time gate that sets the rates.)
 """
 
-import functools
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,40 +13,52 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from twiqrnn.config import Settings
 
-_PAULI = {
-    "I": np.eye(2),
-    "X": np.array([[0, 1], [1, 0]]),
-    "Y": np.array([[0, -1j], [1j, 0]]),
-    "Z": np.diag([1, -1]),
-}
-_SWAP = np.eye(4)[[0, 2, 1, 3]]
+_ROW_ENTRIES = {"I": (1, 1), "X": (1, 1), "Y": (-1j, 1j), "Z": (1, -1)}
 
 
-def pauli_matrix(word: str) -> np.ndarray:
-    """The matrix of a Pauli word such as ``XIZ``."""
-    return functools.reduce(np.kron, (_PAULI[letter] for letter in word))
+def pauli_entries(word: str, wires: Sequence[int], n_wires: int) -> tuple[int, np.ndarray]:
+    """A Pauli word as ``(flip, entries)``: row i is ``entries[i]`` in column ``i ^ flip``."""
+    flip, entries, rows = 0, np.ones(2**n_wires, complex), np.arange(2**n_wires)
+    for letter, wire in zip(word, wires, strict=True):
+        bit = n_wires - 1 - wire
+        flip |= (letter in "XY") << bit
+        entries *= np.array(_ROW_ENTRIES[letter])[rows >> bit & 1]
+    return flip, entries
+
+
+def pauli_sum(terms: dict[str, float]) -> np.ndarray:
+    """The matrix Σ c P, for words P of one length such as ``XIZ``."""
+    n_wires = len(next(iter(terms)))
+    matrix, rows = np.zeros((2**n_wires, 2**n_wires), complex), np.arange(2**n_wires)
+    for word, coefficient in terms.items():
+        flip, entries = pauli_entries(word, range(n_wires), n_wires)
+        matrix[rows, rows ^ flip] += coefficient * entries
+    return matrix
 
 
 def _controlled(matrix: np.ndarray) -> np.ndarray:
     return scipy.linalg.block_diag(np.eye(len(matrix)), matrix)
 
 
+_X, _Y, _Z = (pauli_sum({letter: 1}) for letter in "XYZ")
+_SWAP = np.eye(4)[[0, 2, 1, 3]]
+
 # The gates that keep their PennyLane names, which chips have or build cheaply.
 NAMED_GATES = {
-    "PauliX": _PAULI["X"],
-    "PauliY": _PAULI["Y"],
-    "PauliZ": _PAULI["Z"],
-    "Hadamard": (_PAULI["X"] + _PAULI["Z"]) / np.sqrt(2),
+    "PauliX": _X,
+    "PauliY": _Y,
+    "PauliZ": _Z,
+    "Hadamard": (_X + _Z) / np.sqrt(2),
     "S": np.diag([1, 1j]),
     "T": np.diag([1, np.exp(1j * np.pi / 4)]),
     "SX": np.array([[1 + 1j, 1 - 1j], [1 - 1j, 1 + 1j]]) / 2,
-    "CNOT": _controlled(_PAULI["X"]),
-    "CY": _controlled(_PAULI["Y"]),
-    "CZ": _controlled(_PAULI["Z"]),
+    "CNOT": _controlled(_X),
+    "CY": _controlled(_Y),
+    "CZ": _controlled(_Z),
     "SWAP": _SWAP,
     "ISWAP": _SWAP * np.array([1, 1j, 1j, 1]),
-    "ECR": (pauli_matrix("XI") - pauli_matrix("YX")) / np.sqrt(2),
-    "Toffoli": _controlled(_controlled(_PAULI["X"])),
+    "ECR": pauli_sum({"XI": 1, "YX": -1}) / np.sqrt(2),
+    "Toffoli": _controlled(_controlled(_X)),
     "CSWAP": _controlled(_SWAP),
 }
 
@@ -117,8 +129,7 @@ class Evolution(_OnWires):
 
     def matrix(self) -> np.ndarray:
         """The gate's unitary."""
-        hamiltonian = sum(c * pauli_matrix(word) for word, c in self.terms.items())
-        return scipy.linalg.expm(-1j * hamiltonian)
+        return scipy.linalg.expm(-1j * pauli_sum(self.terms))
 
 
 FixedGate = Named | Unitary | Evolution

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from twiqrnn.cells import Circuit
-from twiqrnn.cells.quantum_gates import FixedGate, Rotation
+from twiqrnn.cells.quantum_gates import FixedGate, Rotation, pauli_entries
 from twiqrnn.derivatives import FirstOrder
 from twiqrnn.engine import gate_kernels
 from twiqrnn.engine.gate_kernels import DENSE, DIAGONAL, ROTATION, CircuitArrays
@@ -40,16 +40,6 @@ def table_shape(d: int, n_outcomes: int) -> tuple[int, ...]:
     return -(-n_outcomes // WIDTH), d, d, 2, WIDTH
 
 
-def _generator(gate: Rotation, n: int) -> tuple[int, np.ndarray]:
-    """The bits that the word P flips, and the one entry of -iP in each row."""
-    flip, entries, rows = 0, np.full(2**n, -1j), np.arange(2**n)
-    for letter, wire in zip(gate.word, gate.wires, strict=True):
-        bit = n - 1 - wire
-        flip |= (letter != "Z") << bit
-        entries *= np.array({"X": (1, 1), "Y": (-1j, 1j), "Z": (1, -1)}[letter])[rows >> bit & 1]
-    return flip, entries
-
-
 def _matrix(gate: FixedGate) -> np.ndarray:
     if len(gate.wires) > MAX_DENSE_WIRES:
         raise InputError(
@@ -75,8 +65,9 @@ def _compile(circuit: Circuit) -> CircuitArrays:
 
     for position, gate in enumerate(circuit.gates):
         if isinstance(gate, Rotation):
-            flip, entries = _generator(gate, n)
-            rows.append([ROTATION, gate.angle, flip, store((gate.word, gate.wires), entries)])
+            flip, entries = pauli_entries(gate.word, gate.wires, n)
+            offset = store((gate.word, gate.wires), -1j * entries)
+            rows.append([ROTATION, gate.angle, flip, offset])
             continue
         matrix = _matrix(gate)
         # Amplitudes in groups that differ on the gate's wires only.
