@@ -157,3 +157,8 @@ def test_a_kind_written_in_pennylane_is_saved_as_its_settings(monkeypatch):
     assert Turn(2).to_dict() == {"kind": "turn", "gain": 2}
     p = twiqrnn.outcome_probs(Cell.from_dict(Turn(2).to_dict()), [0.1], [[[0.3]]])
     assert p[0, 0, 1] == pytest.approx(np.sin(0.35) ** 2)
+
+
+def test_a_circuit_is_not_traced_again():
+    circuit = twiqrnn.LineCell(1, 1, 1).trace(2)
+    assert Cell(circuit, 1, 1, circuit.theta_shape, 2).trace(2) is circuit

@@ -101,6 +101,8 @@ class Cell(SavedKind, family="cell"):
         return CircuitWriter(self.n_memory, self.n_output, n_features, self.theta_shape)
 
     def _traced(self, n_features: int) -> Circuit:
+        if isinstance(self.function, Circuit):
+            return self.function
         from twiqrnn.cells.tracing import trace
 
         return trace(self.function, self._writer(n_features))
@@ -132,7 +134,6 @@ class TracedCell(Cell):
         self.circuit = circuit = validated(Circuit, fields, "cell")
         sizes = circuit.n_memory, circuit.n_output, circuit.theta_shape, circuit.n_features
         super().__init__(circuit, *sizes)
-        self._circuits[circuit.n_features] = circuit
 
     def _contents(self) -> dict[str, Any]:
         return self.circuit.model_dump(mode="json")
