@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pennylane as qml
 import pytest
+import torch
 from additions import PlainAer, RingCell, SizeGate
 from qiskit.providers.fake_provider import GenericBackendV2
 
@@ -87,6 +88,8 @@ RULES = [  # Every pair that is registered, those of tests/additions among them.
     if schedule.at_most_once or readout != "probe"
 ]
 
+PAPERS_RULES = [("bernoulli", "probe"), ("bernoulli", "idle")]
+
 
 def rates_for(gating, readout, rate):
     return (
@@ -113,7 +116,25 @@ def test_every_schedule_and_readout_with_shots(small, series, one_pass, source, 
     arguments = *small, x, rates_for(gating, readout, rate), gating, readout
     device = DeviceConfig(device="aer", one_pass=one_pass, source=source, patterns=24)
     result = twiqrnn.run(*arguments, device=device, shots=1000, seed=0, records=False)
-    assert_within_noise(result, twiqrnn.outcome_probs(*arguments))
+    if result.patterns is not None:
+        assert_follows_its_patterns(result, *arguments)
+    # 24 patterns can all miss a rare skip, which then shows unless the readout holds.
+    if result.patterns is None or readout == "hold" or (gating, readout) in PAPERS_RULES:
+        assert_within_noise(result, twiqrnn.outcome_probs(*arguments))
+
+
+def assert_follows_its_patterns(result, cell, theta, x, rate, gating, readout):
+    """The patterns have the schedule's mean, and each pattern's shots have its probabilities."""
+    counts, tallies = result.patterns.counts, result.patterns.tallies
+    schedule = twiqrnn.Schedule.of(gating)
+    fewest, law = (part.numpy() for part in schedule.law(torch.from_numpy(rate)))
+    mean = fewest + law @ np.arange(law.shape[-1])
+    assert (np.abs(counts.mean(1) - mean) <= 4 * np.sqrt(mean / counts.shape[1])).all()
+    rules = ("bernoulli", readout) if readout == "probe" else ("clock", readout)
+    inputs = x.repeat(counts.shape[1], 0), np.concatenate(counts)
+    exact = twiqrnn.outcome_probs(cell, theta, *inputs, *rules).reshape(tallies.shape)
+    expected = (exact * tallies.sum(-1, keepdims=True)).sum(1)
+    assert (np.abs(tallies.sum(1) - expected) <= 5 * np.sqrt(expected) + 1e-6).all()
 
 
 @pytest.mark.parametrize("device", ["exact", "default.mixed", "aer", PlainAer()], ids=range(4))

@@ -1,4 +1,3 @@
-import shutil
 import socket
 import sys
 from pathlib import Path
@@ -61,24 +60,6 @@ def test_an_unknown_experiment_lists_the_known_ones(tmp_path):
     with pytest.raises(InputError, match=r"experiment must be one of .*comparison.*'everything'"):
         run_experiment(tmp_path / "config.yaml", tmp_path / "out")
     assert not (tmp_path / "out").exists()
-
-
-@pytest.mark.parametrize(
-    "config",
-    [
-        "{datasets: [nile], models: [persistence]}",
-        "{experiment: unknown-warp, models: [persistence], noise: [0], seeds: [0]}",
-        "{experiment: nqde-table, variants: [unitary], seeds: [0], epochs: 1, spirals: 2,"
-        " points: 3, solver: {method: knots}}",
-    ],
-)
-def test_tasks_saved_by_an_earlier_build_are_not_run_again(config, tmp_path, capsys):
-    """The earlier build ran these same configs. Its task functions stood in other files."""
-    shutil.copytree(Path(__file__).with_name("earlier_tasks"), tmp_path / "tasks")
-    (tmp_path / "config.yaml").write_text(config)
-    run_experiment(tmp_path / "config.yaml", tmp_path)
-    assert "1 of 1 tasks are saved" in capsys.readouterr().err
-    assert len(list((tmp_path / "tasks").iterdir())) == 3
 
 
 @pytest.mark.parametrize("name", ["comparison", "classifiers", "nqde-table", "unknown-warp"])

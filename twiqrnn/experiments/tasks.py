@@ -4,7 +4,6 @@ A task is one call of a function. Its result is found again by a hash of that ca
 """
 
 import dataclasses
-import gzip
 import hashlib
 import inspect
 import json
@@ -12,7 +11,6 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -57,27 +55,13 @@ def _fingerprint(value: Any) -> Any:
     return _plain(value)
 
 
-def _hash(function: Callable, code: str, arguments: Keywords) -> str:
-    task = [__version__, function.__qualname__, code, arguments]
-    text = json.dumps(task, sort_keys=True, default=_fingerprint)
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
-
-
 def task_key(function: Callable, arguments: Keywords) -> str:
     """A hash of the release, the source file of the function, and the arguments by value."""
     source = Path(inspect.getfile(function))
     code = source.read_text(encoding="utf-8") if source.is_file() else inspect.getsource(function)
-    return _hash(function, code, arguments)
-
-
-@cache
-def _earlier_sources() -> dict[str, str]:
-    """By ``module:function``, the text that earlier builds of 0.1.0 hashed for the same work.
-
-    It is never run. The release is in every hash, so the file has no use once that is raised.
-    """
-    packed = Path(__file__).with_name("earlier_sources.json.gz").read_bytes()
-    return json.loads(gzip.decompress(packed))
+    task = [__version__, function.__qualname__, code, arguments]
+    text = json.dumps(task, sort_keys=True, default=_fingerprint)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 @contextmanager
@@ -131,17 +115,6 @@ def _read_result(path: Path) -> str | None:
         return None
 
 
-def _saved(folder: Path, key: str, function: Callable, arguments: Keywords) -> str | None:
-    """A task's result, if it is saved under its key or under that of an earlier build."""
-    if not folder.is_dir():
-        return None
-    result = _read_result(folder / f"{key}.json")
-    code = _earlier_sources().get(f"{function.__module__}:{function.__qualname__}")
-    if result is None and code is not None:
-        result = _read_result(folder / f"{_hash(function, code, arguments)}.json")
-    return result
-
-
 def run_tasks(
     function: Callable,
     tasks: Sequence[Keywords],
@@ -169,7 +142,7 @@ def run_tasks(
     folder = Path(out) / "tasks"
     keys = [task_key(function, arguments) for arguments in tasks]
     distinct = dict(zip(keys, tasks, strict=True))
-    saved = {key: _saved(folder, key, function, task) for key, task in distinct.items()}
+    saved = {key: _read_result(folder / f"{key}.json") for key in distinct}
     results = {key: text for key, text in saved.items() if text}
     calls = [(function, key, distinct[key], __version__) for key in distinct if key not in results]
     if results:

@@ -34,6 +34,8 @@ def version_1_fingerprints(objective: Objective, method: Any, seed: int) -> dict
     With each comes whether that hash named the run on IBM's devices.
     """
     o, backend, make_up = objective, objective.backend, _make_up(objective)
+    if (cell := o.model.cell).n_features is None and not cell.saved_as_settings:
+        make_up["cell"] = cell.with_features(1).to_dict()
 
     def of_optimise(device: Any, shots: int | None) -> str:
         loss = o.loss, o.patterns, o.fit_head, o.for_shots

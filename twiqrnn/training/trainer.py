@@ -143,6 +143,7 @@ def _trained(
     seed, model = checked_count("seed", seed, 2**64, least=0), objective.model
     journal = Journal(model, callback=callback)
     if checkpoint is not None:
+        model.cell.trace(objective.x.shape[2])  # Some cells are saved for the inputs they have met.
         older = version_1_fingerprints(objective, method, seed)
         journal = Journal(model, checkpoint, fingerprint(objective, method, seed), callback, older)
         if journal.run is not None:

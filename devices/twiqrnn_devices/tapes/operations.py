@@ -39,7 +39,7 @@ class Template:
         self.label = label
 
     def __call__(self, angles: Any, wires: Sequence[Any]) -> "Block":
-        """Queue one repeat, with ``angles`` of shape ``(len(free),)``."""
+        """Queue one repeat, with ``angles`` of shape ``(len(free),)``, or a batch of those."""
         return Block(angles, wires=wires, template=self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Template":
@@ -51,6 +51,7 @@ class Template:
     def bind(self, angles: Any) -> list[Operator]:
         """The gates with their open angles filled in."""
         gates = list(self.gates)
+        angles = qml.math.transpose(angles) if qml.math.ndim(angles) == 2 else angles  # A batch.
         for index, position in enumerate(self.free):
             gates[position] = qml.ops.functions.bind_new_parameters(
                 gates[position], [angles[index]]

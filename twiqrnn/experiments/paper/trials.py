@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import to_numpy
-from twiqrnn.cells import Cell
+from twiqrnn.cells import named_cell
 from twiqrnn.experiments.baselines.networks import update
 from twiqrnn.experiments.baselines.small_lstm import SmallLSTM
 from twiqrnn.experiments.paper.config import ModelName, Recipe
@@ -48,7 +48,7 @@ class Trial:
     def network(self, gate: Gate | None, readout: str, rng: np.random.Generator) -> Recurrent:
         """A network with new angles."""
         drawn = {"seed": self.seed} if self.recipe.cell.get("kind") == "ising" else {}
-        cell = Cell.from_dict(drawn | self.recipe.cell)
+        cell = named_cell(**{"kind": None} | drawn | self.recipe.cell)
         if self.stochastic:
             return SQRNN(cell, gate=gate, readout=readout, seed=rng)
         head = "mean_z" if self.recipe.training == "paper" else "outcomes"
