@@ -1,5 +1,8 @@
 """Conditions within conditions and within other operators, and the ways to run them."""
 
+import functools
+import operator
+
 import numpy as np
 import pennylane as qml
 import pytest
@@ -46,6 +49,22 @@ def test_a_nested_condition_is_one_if_on_both_bits():
 
     [compiled] = qml.device("twiqrnn.aer").compile([qml.tape.make_qscript(circuit, 10)()])
     assert compiled.count_ops()["if_else"] == 1
+
+
+@pytest.mark.parametrize("table", [0b00010110, 0b01101001, 0b10000001, 0b11101000, 0b01111111])
+def test_the_if_that_is_sent_holds_in_just_the_shots_where_its_condition_does(table):
+    holds = table >> np.arange(8) & 1
+
+    def circuit():
+        a, b, c = bits = coins()
+        rows = [4 * a + 2 * b + c == row for row in np.flatnonzero(holds)]
+        qml.cond(functools.reduce(operator.or_, rows), qml.X)(0)
+        return qml.sample([*bits, qml.measure(0)])
+
+    shots = qml.QNode(circuit, qml.device("twiqrnn.aer", seed=0), shots=300)()
+    rows = shots[:, :3] @ [4, 2, 1]
+    assert len(set(rows)) == 8
+    assert (shots[:, 3] == holds[rows]).all()
 
 
 def test_the_digest_of_a_condition_on_several_bits_is_the_same_every_time():

@@ -1,6 +1,8 @@
 """Stored shots: their export, and what damage does."""
 
 import sqlite3
+import subprocess
+import sys
 import zipfile
 from contextlib import closing
 
@@ -103,3 +105,9 @@ def test_a_newer_ledger_and_somebody_elses_database_are_refused(service, stateme
     with pytest.raises(DynamicCircuitError, match=message):
         coin_flips(ibm())
     assert not service.jobs
+
+
+def test_entering_a_command_loads_no_ledger_and_no_quantum_library():
+    heavy = {"pennylane", "qiskit", "sqlite3", "pydantic", "numpy"}
+    code = f"import sys, twiqrnn_devices.service.runs; print(sorted({heavy} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -1,1 +1,6 @@
-"""From programs to a chip's instructions: its calibration, its lines, and how long they take."""
+"""From programs to a chip's instructions: its calibration, its lines, and how long they take.
+
+``lines`` chooses the qubits and ``packing`` seats programs on them. ``compiler`` turns a program
+into actions, from which come both the Qiskit circuit (``building``) and its ``timeline``. ``cost``
+reads the timeline, and ``limits`` holds IBM's rules.
+"""

@@ -171,6 +171,15 @@ def check_circuit(circuit: QuantumCircuit, target: Target) -> None:
         LimitError: For an instruction that the target lacks on those qubits; control flow other
             than ``if``; a nested ``if``; a measurement or reset inside one; arithmetic; or an
             operand of over 32 bits.
+
+    Example:
+        >>> from qiskit import QuantumCircuit
+        >>> from twiqrnn_devices import check_circuit, fake_backend
+        >>> circuit = QuantumCircuit(5)
+        >>> _ = circuit.cx(0, 4)
+        >>> check_circuit(circuit, fake_backend("fake_manila").target)
+        Traceback (most recent call last):
+        twiqrnn_devices.errors.LimitError: the backend has no cx on qubits [0, 4]
     """
     _check_block(circuit, range(circuit.num_qubits), target, inside=False)
 

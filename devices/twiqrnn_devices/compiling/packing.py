@@ -153,7 +153,7 @@ def one_each(count: int) -> Seats:
 
 
 class PackedCompiler(Compiler):
-    """Builds the circuits of packed programs, with each line's gates compiled by themselves.
+    """The compiler of packed programs, with each line's gates compiled by themselves.
 
     Args:
         programs: The programs before they were packed.

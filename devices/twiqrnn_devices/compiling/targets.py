@@ -28,7 +28,13 @@ def fake_backend_types() -> dict[str, type[BackendV2]]:
 
 @functools.cache
 def fake_backend(name: str) -> BackendV2:
-    """The fake backend of this name, such as ``"fake_marrakesh"``. It is shared: do not edit it."""
+    """The fake backend of this name, such as ``"fake_marrakesh"``. It is shared: do not edit it.
+
+    Example:
+        >>> from twiqrnn_devices import fake_backend
+        >>> fake_backend("fake_manila").num_qubits
+        5
+    """
     types = fake_backend_types()
     if name not in types:
         near = difflib.get_close_matches(name, types, n=1, cutoff=0.8)
@@ -99,7 +105,7 @@ def restrict(target: Target, qubits: Sequence[int], renumber: bool = True) -> Ta
     return part
 
 
-class _Readout(InstructionProperties):
+class _AsymmetricMeasurement(InstructionProperties):
     """A measurement's properties, with the two attributes in which Aer looks for its asymmetry."""
 
     prob_meas1_prep0: float
@@ -110,7 +116,7 @@ def readout_properties(
     seconds: float | None, error: float | None, up: float, down: float
 ) -> InstructionProperties:
     """A measurement that reads 0 as 1 with probability ``up``, and 1 as 0 with ``down``."""
-    readout = _Readout(seconds, error)
+    readout = _AsymmetricMeasurement(seconds, error)
     readout.prob_meas1_prep0, readout.prob_meas0_prep1 = up, down
     return readout
 
@@ -157,7 +163,7 @@ def _filled(own: InstructionProperties | None, like: InstructionProperties) -> A
     """IBM publishes the two errors for ``measure`` alone, so the others get the same proportion."""
     seconds, error = getattr(own, "duration", None) or like.duration, getattr(own, "error", None)
     error = like.error if error is None else error
-    if not isinstance(like, _Readout) or error is None:
+    if not isinstance(like, _AsymmetricMeasurement) or error is None:
         return InstructionProperties(seconds, error)
     both = like.prob_meas1_prep0 + like.prob_meas0_prep1
     share = like.prob_meas1_prep0 / both if both else 0.5
@@ -193,6 +199,6 @@ def calibration(target: Target, qubits: Sequence[int]) -> dict[str, Any]:
 
 
 def _misreads(known: InstructionProperties) -> dict[str, Any]:
-    if not isinstance(known, _Readout):
+    if not isinstance(known, _AsymmetricMeasurement):
         return {}
     return {"misreads": (known.prob_meas1_prep0, known.prob_meas0_prep1)}

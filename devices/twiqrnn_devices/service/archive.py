@@ -29,7 +29,29 @@ class Manifest(Record):
 
 
 def export(ledger: Ledger, names: Sequence[str], path: str | os.PathLike[str]) -> list[Job]:
-    """Write the whole of each work that ``names`` touch, or the latest work. Returns its jobs."""
+    """Write finished jobs, with their circuits and shots, to a ZIP file that can be replayed.
+
+    Args:
+        ledger: The ledger that holds the jobs.
+        names: Names of runs, ids of jobs, or the first six or more letters of works' keys. Each
+            work that they touch is written whole. With none, it is the latest work.
+        path: The file. It may replace only an export that the ledger could make again.
+
+    Returns:
+        The jobs that were written.
+
+    Example:
+        >>> import pennylane as qml
+        >>> from twiqrnn_devices import Ledger, ReplayDevice, export
+        >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", ledger="sent.sqlite")
+        >>> circuit = qml.QNode(lambda: qml.sample(wires=0), device, shots=10)
+        >>> shots = circuit()
+        >>> len(export(Ledger("sent.sqlite"), [], "run.zip"))
+        1
+        >>> replay = qml.QNode(circuit.func, ReplayDevice("run.zip"), shots=10)
+        >>> bool((replay() == shots).all())
+        True
+    """
     every = ledger.jobs()
     keys = {job.work.key for job in (ledger.select(names) if names else every[-1:])}
     jobs = [job for job in every if job.work.key in keys]
@@ -108,7 +130,7 @@ def manifest(path: str | os.PathLike[str]) -> Manifest:
 
 
 def read(path: str | os.PathLike[str]) -> list[list[tuple[Job, bytes]]]:
-    """Each finished work of an export, oldest first, as its jobs with their packed shots."""
+    """Each finished work of an export, oldest first, as its jobs with their checked shots."""
     jobs = manifest(path).jobs
     finished = _finished(jobs)
     if not finished:
@@ -117,6 +139,6 @@ def read(path: str | os.PathLike[str]) -> list[list[tuple[Job, bytes]]]:
     with _opened(path) as archive:
         for index, job in enumerate(jobs):
             if job.state == "done" and job.work.key in finished:
-                shots = archive.read(f"{index}/shots.bin")
+                shots = job.verified(archive.read(f"{index}/shots.bin"))
                 works.setdefault(job.work.key, []).append((job, shots))
     return list(works.values())

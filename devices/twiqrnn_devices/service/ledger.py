@@ -42,6 +42,18 @@ class Ledger:
 
     The file is made when the first job is added. One that exists must be a whole ledger: taking
     it for a new one would pay for its jobs again.
+
+    Example:
+        A rehearsal on a fake backend keeps a ledger if it is given one.
+
+        >>> import pennylane as qml
+        >>> from twiqrnn_devices import Ledger
+        >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", ledger="jobs.sqlite")
+        >>> circuit = qml.QNode(lambda: qml.sample(wires=0), device, shots=10)
+        >>> _ = circuit()
+        >>> job = Ledger("jobs.sqlite").jobs()[0]
+        >>> job.backend, job.state, job.work.shots
+        ('fake_manila', 'done', 10)
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:

@@ -122,9 +122,9 @@ class Job(Record):
         return packed
 
     def unpack(self, packed: bytes) -> list[np.ndarray]:
-        """Each circuit's bits, shape ``(shots, bits)``."""
+        """Each circuit's bits, shape ``(shots, bits)``, from shots that were ``verified``."""
         edges = np.cumsum(self._sizes())[:-1]
-        parts = np.split(np.frombuffer(self.verified(packed), np.uint8), edges)
+        parts = np.split(np.frombuffer(packed, np.uint8), edges)
         return [
             np.unpackbits(part.reshape(shots, -1), axis=1, count=n_bits)
             for part, (_, shots, n_bits) in zip(parts, self.pubs, strict=True)

@@ -19,7 +19,7 @@ from twiqrnn_devices.simulating.trajectories import sample_bits
 from twiqrnn_devices.tapes import preprocessing, statistics
 from twiqrnn_devices.tapes.bases import split_bases
 from twiqrnn_devices.tapes.operations import Coin, gate_of
-from twiqrnn_devices.tapes.statistics import Transformed
+from twiqrnn_devices.tapes.transforms import Transformed
 
 
 @qml.transform
@@ -43,6 +43,20 @@ def measurements_to_channels(
             a conditional gate acts only when the gate does. Readout noise acts before every
             measurement.
         seed: Seeds the trajectories.
+
+    Example:
+        A bit that is 1 with probability sin²(θ/2) is copied to a second wire.
+
+        >>> import pennylane as qml
+        >>> from twiqrnn_devices import measurements_to_channels
+        >>> @measurements_to_channels
+        ... @qml.qnode(qml.device("default.mixed"))
+        ... def copied(theta):
+        ...     qml.RY(theta, 0)
+        ...     qml.cond(qml.measure(0, reset=True), qml.X)(1)
+        ...     return qml.probs(1)
+        >>> copied(1.0).round(3).tolist()
+        [0.77, 0.23]
     """
     steps = preprocessing.opening(None, None)
     steps.add_transform(noise_models.add_gate_noise, noise_model)

@@ -16,6 +16,7 @@ from pennylane.operation import Channel, Operation
 from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.tapes import statistics
+from twiqrnn_devices.tapes.transforms import Transformed, per_measurement, tape_result
 
 
 class Kraus(Channel):
@@ -124,15 +125,15 @@ class Diagonal(ProbabilityMP):
 
 
 @qml.transform
-def read_diagonals(tape: QuantumScript) -> statistics.Transformed:
+def read_diagonals(tape: QuantumScript) -> Transformed:
     """Ask default.mixed for distributions, and work out the statistics from those."""
     asked: list[MeasurementProcess] = []
     readers = [_reader(mp, asked) for mp in tape.measurements]
     asking = tape.copy(measurements=asked)
 
     def finish(results: Sequence[Any]) -> Any:
-        found = iter(statistics.unpacked(results[0], asking))
-        return statistics.packed([read(found) for read in readers])
+        found = iter(per_measurement(results[0], asking))
+        return tape_result([read(found) for read in readers])
 
     return [asking], finish
 

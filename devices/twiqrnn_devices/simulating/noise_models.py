@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 import pennylane as qml
-from pennylane.devices.preprocess import decompose
 from pennylane.operation import Channel, Operator
 from pennylane.ops import Conditional, MidMeasure
 from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.simulating.mixed_operations import KeptDistribution
-from twiqrnn_devices.tapes.conditions import flat
+from twiqrnn_devices.tapes.conditions import decomposed
 from twiqrnn_devices.tapes.operations import Block, Coin, gate_of
-from twiqrnn_devices.tapes.statistics import Transformed, unchanged
+from twiqrnn_devices.tapes.transforms import Transformed, unchanged
 
 
 def elementary(operations: Sequence[Operator], max_block_wires: int) -> list[Operator]:
@@ -24,8 +23,7 @@ def elementary(operations: Sequence[Operator], max_block_wires: int) -> list[Ope
             return len(op.wires) <= max_block_wires
         return op.has_matrix or isinstance(op, Channel | MidMeasure | Coin | qml.Snapshot)
 
-    [tape], _ = decompose(QuantumScript(operations), simple, skip_initial_state_prep=False)
-    found = flat(tape.operations)
+    found = decomposed(operations, simple)
     if any(type(op) is Conditional and isinstance(op.base, MidMeasure) for op in found):
         raise DynamicCircuitError("a measurement inside qml.cond is not supported")
     return found

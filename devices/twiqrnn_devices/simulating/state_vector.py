@@ -13,7 +13,8 @@ from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.simulating import aer_shots
 from twiqrnn_devices.tapes.program import native
 from twiqrnn_devices.tapes.qiskit_gates import append_gate
-from twiqrnn_devices.tapes.statistics import EXACT, packed
+from twiqrnn_devices.tapes.statistics import EXACT
+from twiqrnn_devices.tapes.transforms import tape_result
 
 
 def needs_state(mp: MeasurementProcess) -> bool:
@@ -37,4 +38,4 @@ def measure_state(tape: QuantumScript) -> Any:
     circuit.save_statevector()
     vector = aer_shots.run(circuit, shots=1).data()["statevector"]
     state = np.asarray(vector).reshape([2] * n_wires).T  # Qiskit's first qubit is its last axis.
-    return packed([qml.devices.qubit.measure(mp, state) for mp in tape.measurements])
+    return tape_result([qml.devices.qubit.measure(mp, state) for mp in tape.measurements])

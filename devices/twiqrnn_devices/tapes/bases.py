@@ -7,12 +7,12 @@ import pennylane as qml
 from pennylane.measurements import ExpectationMP, MeasurementProcess, SampleMP
 from pennylane.tape import QuantumScript
 
-from twiqrnn_devices.tapes.statistics import (
+from twiqrnn_devices.tapes.transforms import (
     Transformed,
     for_each_shots,
-    packed,
+    per_measurement,
+    tape_result,
     unchanged,
-    unpacked,
 )
 
 
@@ -50,14 +50,18 @@ def split_bases(tape: QuantumScript) -> Transformed:
     ]
 
     def gather(results: Sequence[Any]) -> Any:
-        found = [unpacked(result, one) for result, one in zip(results, tapes, strict=True)]
-        own = [packed(values[: len(group)]) for values, group in zip(found, lists, strict=True)]
+        found = [per_measurement(result, one) for result, one in zip(results, tapes, strict=True)]
+        own = [
+            tape_result(values[: len(group)]) for values, group in zip(found, lists, strict=True)
+        ]
         bits = iter(found[home][len(lists[home]) :] if of_bits else ())
-        joined = iter(unpacked(join(own[: len(groups)]), shared) if join else ())
+        joined = iter(per_measurement(join(own[: len(groups)]), shared) if join else ())
         alone = iter(own[len(groups) :])
         values = [next(alone if is_apart else joined) for is_apart in apart]
         pairs = zip(measurements, values, strict=True)
-        return packed([_real(mp, value) if mp.mv is None else next(bits) for mp, value in pairs])
+        return tape_result(
+            [_real(mp, value) if mp.mv is None else next(bits) for mp, value in pairs]
+        )
 
     return tapes, for_each_shots(gather, tape)
 

@@ -11,7 +11,7 @@ from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.tapes.conditions import parts_of
 from twiqrnn_devices.tapes.operations import gate_of
-from twiqrnn_devices.tapes.statistics import Transformed, unchanged
+from twiqrnn_devices.tapes.transforms import Transformed, unchanged
 
 
 def _has_arrays(op: Operator) -> bool:

@@ -1,17 +1,18 @@
 """Bring every ``qml.cond`` to one form: a single condition on a single gate."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pennylane as qml
+from pennylane.devices.preprocess import decompose
 from pennylane.operation import Operator
 from pennylane.ops import Adjoint, Conditional, Controlled, MeasurementValue, Pow
 from pennylane.ops.op_math import CompositeOp, SymbolicOp
 from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.tapes.statistics import Transformed, unchanged
+from twiqrnn_devices.tapes.transforms import Transformed, unchanged
 
 
 @functools.cache
@@ -47,6 +48,19 @@ def flat(operations: list[Operator]) -> list[Operator]:
             for op in operations
             for part in ([op] if _is_flat(op) else (_under(*pair) for pair in _opened(op)))
         ]
+
+
+@qml.QueuingManager.stop_recording()
+def decomposed(
+    operations: Sequence[Operator],
+    keep: Callable[[Operator], bool],
+    *,
+    decomposer: Callable[[Operator], list[Operator]] | None = None,
+) -> list[Operator]:
+    """The operations, decomposed until ``keep`` accepts each one, and then made :func:`flat`."""
+    tape = QuantumScript(operations)
+    [tape], _ = decompose(tape, keep, skip_initial_state_prep=False, decomposer=decomposer)
+    return flat(tape.operations)
 
 
 @qml.transform

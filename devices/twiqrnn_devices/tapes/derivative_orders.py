@@ -14,7 +14,7 @@ from pennylane.tape import QuantumScript
 from pennylane.transforms.core import Transform
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.tapes.statistics import Transformed
+from twiqrnn_devices.tapes.transforms import Transformed
 
 _SECOND = (
     "this QNode gives first derivatives only: for second ones, or for create_graph=True, give it "

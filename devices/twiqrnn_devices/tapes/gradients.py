@@ -16,11 +16,11 @@ from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.tapes.broadcasting import split_batch
 from twiqrnn_devices.tapes.conditions import flatten_conditions, parts_of
 from twiqrnn_devices.tapes.operations import gate_of
-from twiqrnn_devices.tapes.statistics import (
+from twiqrnn_devices.tapes.transforms import (
     Transformed,
     for_each_shots,
-    packed,
     postselects,
+    tape_result,
     unchanged,
 )
 
@@ -103,7 +103,7 @@ def _split_coefficients(tape: QuantumScript, options: dict[str, Any]) -> Transfo
     def gather(results: Sequence[Any]) -> Any:
         found = list(results[0])
         bits = iter(found[len(split.measurements) :])
-        pairs = zip(tape.measurements, join([packed(found[: -len(of_bits)])]), strict=True)
+        pairs = zip(tape.measurements, join([tape_result(found[: -len(of_bits)])]), strict=True)
         return tuple(value if mp.mv is None else next(bits) for mp, value in pairs)
 
     return [whole], for_each_shots(gather, tape)
@@ -123,8 +123,24 @@ def _mark_trainable(tape: QuantumScript) -> None:
 def occurrence_shift(tape: QuantumScript, **options: Any) -> Transformed:
     """The parameter-shift gradient, with each occurrence of a parameter shifted by itself.
 
+    For a rotation by θ, ∂f/∂θ = (f(θ + π/2) - f(θ - π/2)) / 2, also inside ``qml.cond``.
+
     The devices put this in the place of ``qml.gradients.param_shift``, whose ``options`` it takes.
     Where no exact rule holds it raises, and never falls back to finite differences.
+
+    Example:
+        The rotation acts in half of the shots, so the slope of ⟨Z⟩ is -sin(θ) / 2.
+
+        >>> import pennylane as qml
+        >>> from twiqrnn_devices import occurrence_shift
+        >>> with qml.queuing.AnnotatedQueue() as queue:
+        ...     _ = qml.H(0)
+        ...     qml.cond(qml.measure(0), qml.RY)(qml.numpy.array(1.0), 1)
+        ...     _ = qml.expval(qml.Z(1))
+        >>> shifted, combine = occurrence_shift(qml.tape.QuantumScript.from_queue(queue))
+        >>> slope = combine(qml.execute(shifted, qml.device("twiqrnn.aer")))
+        >>> len(shifted), round(float(slope), 3)
+        (2, -0.421)
     """
     if options.get("fallback_fn") is not None:
         raise DynamicCircuitError(f"occurrence_shift takes no fallback_fn: {_ALTERNATIVE}")
@@ -193,7 +209,7 @@ def _through_moments(tape: QuantumScript, options: dict[str, Any]) -> Transforme
         means, slopes = results[0], list(results[1])
         for index, of_square in zip(places, slopes[count:], strict=True):
             slopes[index] = _less_twice(of_square, means[index], slopes[index])
-        return packed(slopes[:count])
+        return tape_result(slopes[:count])
 
     finish = for_each_shots(combine, tape)
     return [moments, *shifted], lambda results: finish([results[0], slopes_from(results[1:])])

@@ -28,6 +28,14 @@ class Template:
         free: Positions in ``gates`` of the one-parameter gates whose angle each repeat supplies.
         n_wires: How many wires the template spans.
         label: Its name in drawings.
+
+    Example:
+        >>> import numpy as np
+        >>> import pennylane as qml
+        >>> from twiqrnn_devices import Template
+        >>> step = Template([qml.RY(0.0, 0), qml.CNOT([0, 1])], free=[0], n_wires=2)
+        >>> step(np.array([0.5]), wires=["a", "b"]).decomposition()[1]
+        CNOT(wires=['a', 'b'])
     """
 
     def __init__(
@@ -59,7 +67,17 @@ class Template:
 
 
 class Block(Operation):
-    """One repeat of a :class:`Template`. On any other device it decomposes into its gates."""
+    """One repeat of a :class:`Template`. On any other device it decomposes into its gates.
+
+    Example:
+        >>> import numpy as np
+        >>> import pennylane as qml
+        >>> from twiqrnn_devices import Block, Template
+        >>> turn = Template([qml.RY(0.0, 0)], free=[0], n_wires=1)
+        >>> block = turn(np.array([0.5]), wires=[0])
+        >>> isinstance(block, Block), np.allclose(block.matrix(), qml.RY(0.5, 0).matrix())
+        (True, True)
+    """
 
     num_params = 1
     ndim_params = (1,)
@@ -98,6 +116,17 @@ class Coin(Operation):
 
     It is RY(2 asin √p) on a chip and a bit flip as a channel. Whatever follows is linear in ``p``,
     so the derivative is f(1) - f(0), which is finite at 0 and 1 where that of the angle is not.
+
+    Example:
+        >>> import pennylane as qml
+        >>> from twiqrnn_devices import Coin, measurements_to_channels
+        >>> @measurements_to_channels
+        ... @qml.qnode(qml.device("default.mixed"))
+        ... def heads(p):
+        ...     Coin(p, wires=0)
+        ...     return qml.expval(qml.measure(0))
+        >>> round(float(heads(0.3)), 6), round(float(qml.grad(heads)(qml.numpy.array(0.0))), 6)
+        (0.3, 1.0)
     """
 
     num_wires = 1

@@ -8,12 +8,18 @@ from pennylane.devices import Device, ExecutionConfig, preprocess
 from pennylane.tape import QuantumScript
 from pennylane.transforms.core import Transform
 
-from twiqrnn_devices.tapes import qnodes, statistics
+from twiqrnn_devices.tapes import qnodes
 from twiqrnn_devices.tapes.bases import split_bases
 from twiqrnn_devices.tapes.broadcasting import split_batch
 from twiqrnn_devices.tapes.conditions import flatten_conditions
 from twiqrnn_devices.tapes.derivative_orders import up_to_order
 from twiqrnn_devices.tapes.gradients import occurrence_shift
+from twiqrnn_devices.tapes.transforms import (
+    Transformed,
+    name_wires,
+    refuse_postselection,
+    unchanged,
+)
 
 qnodes.register()
 
@@ -27,9 +33,9 @@ def settled(config: ExecutionConfig) -> ExecutionConfig:
 
 
 @qml.transform
-def _place_allocated(tape: QuantumScript, device: Device | None) -> statistics.Transformed:
+def _place_allocated(tape: QuantumScript, device: Device | None) -> Transformed:
     if not any(type(op) is Allocate for op in tape.operations):
-        return statistics.unchanged(tape)
+        return unchanged(tape)
     return preprocess.device_resolve_dynamic_wires(tape, None if device is None else device.wires)
 
 
@@ -39,9 +45,9 @@ def opening(device: Device | None, config: ExecutionConfig | None) -> qml.Compil
     if config is not None and (mode := config.mcm_config.postselect_mode) not in (None, "hw-like"):
         by_default = mode == "pad-invalid-samples" and "jax" in config.interface.value
         if not by_default:
-            steps.add_transform(statistics.refuse_postselection, mode.value)
+            steps.add_transform(refuse_postselection, mode.value)
     steps.add_transform(_place_allocated, device)
-    steps.add_transform(statistics.name_wires, device)
+    steps.add_transform(name_wires, device)
     steps.add_transform(flatten_conditions)
     steps.add_transform(split_batch)
     return steps

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
-from pennylane.devices.preprocess import decompose
 from pennylane.operation import Operator
 from pennylane.ops import Conditional, MidMeasure
 
 from twiqrnn_devices.errors import DynamicCircuitError, LimitError
-from twiqrnn_devices.tapes.conditions import flat
+from twiqrnn_devices.tapes.conditions import decomposed
 from twiqrnn_devices.tapes.operations import Block, Template, gate_of
 from twiqrnn_devices.tapes.qiskit_gates import NATIVE, SILENT
 from twiqrnn_devices.tapes.statistics import MeasuredTape, truth_table
@@ -124,10 +123,7 @@ def native(operations: Sequence[Operator], blocks: bool = True) -> list[Operator
     def keep(op: Operator) -> bool:
         return is_native(op) and (blocks or not isinstance(op, Block))
 
-    with qml.QueuingManager.stop_recording():
-        tape = qml.tape.QuantumScript(operations)
-        [tape], _ = decompose(tape, keep, skip_initial_state_prep=False, decomposer=decomposition)
-    return flat(tape.operations)
+    return decomposed(operations, keep, decomposer=decomposition)
 
 
 def lower(measured: MeasuredTape, qubit_of: dict[Any, int]) -> Program:

@@ -14,11 +14,10 @@ from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 
 from twiqrnn_devices.errors import DynamicCircuitError
-from twiqrnn_devices.tapes import statistics
 from twiqrnn_devices.tapes.conditions import flat
 from twiqrnn_devices.tapes.gradients import occurrence_shift
 from twiqrnn_devices.tapes.operations import gate_of
-from twiqrnn_devices.tapes.statistics import Transformed
+from twiqrnn_devices.tapes.transforms import Transformed, name_wires
 
 
 def register() -> None:
@@ -51,7 +50,7 @@ def _split_snapshots(
     tape: QuantumScript, device: Device, taken: dict[Any, list[Any]]
 ) -> Transformed:
     """The circuit up to each snapshot, whose results go into ``taken``, then the whole of it."""
-    [tape], _ = statistics.name_wires(tape, device)
+    [tape], _ = name_wires(tape, device)
     tags: list[str | int] = []
     tapes = []
     before: list[Operator] = []

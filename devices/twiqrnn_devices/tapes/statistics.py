@@ -3,13 +3,11 @@
 A tape's bits are its mid-circuit measurements in order, then the wires that it reads at the end.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pennylane as qml
-from pennylane.devices import Device
-from pennylane.devices.preprocess import validate_device_wires
 from pennylane.measurements import (
     CountsMP,
     ExpectationMP,
@@ -24,47 +22,10 @@ from pennylane.tape import QuantumScript
 from pennylane.wires import Wires
 
 from twiqrnn_devices.errors import DynamicCircuitError
+from twiqrnn_devices.tapes.transforms import tape_result
 
 EXACT = (ExpectationMP, VarianceMP, ProbabilityMP)
 MAX_JOINT_BITS = 20
-
-Transformed = tuple[Sequence[QuantumScript], Callable[[Any], Any]]
-"""What a PennyLane transform returns: tapes, and the function that joins their results."""
-
-
-def unchanged(tape: QuantumScript) -> Transformed:
-    """What a transform returns when one tape stands for the original."""
-    return [tape], lambda results: results[0]
-
-
-@qml.transform
-def name_wires(tape: QuantumScript, device: Device | None) -> Transformed:
-    """Give a measurement with no wires the device's, or else the tape's in PennyLane's order."""
-    if device is not None and device.wires:
-        return validate_device_wires(tape, device.wires, name=device.name)
-    snapshots = (op for op in tape.operations if type(op) is qml.Snapshot)
-    if all(mp.obs is not None or mp.wires for mp in tape.measurements) and all(
-        op.wires for op in snapshots
-    ):
-        return unchanged(tape)
-    counted = all(set(wires) == set(range(len(wires))) for wires in (tape.op_wires, tape.wires))
-    return validate_device_wires(tape, Wires(sorted(tape.wires)) if counted else tape.wires)
-
-
-def postselects(tape: QuantumScript) -> bool:
-    """Whether some measurement keeps only one of its outcomes."""
-    return any(isinstance(op, MidMeasure) and op.postselect is not None for op in tape.operations)
-
-
-@qml.transform
-def refuse_postselection(tape: QuantumScript, mode: str) -> Transformed:
-    """Stop a tape that would need ``mode``, which the devices do not have."""
-    if postselects(tape):
-        raise DynamicCircuitError(
-            f'postselect_mode="{mode}" is not supported: shots that fail postselection are '
-            'discarded, as on a chip. Use "hw-like", with more shots'
-        )
-    return unchanged(tape)
 
 
 def every_outcome(n_bits: int) -> np.ndarray:
@@ -153,14 +114,16 @@ class MeasuredTape:
     def exact_results(self, distributions: Sequence[np.ndarray]) -> Any:
         """The tape's result from one distribution over :meth:`bits_of` for each measurement."""
         pairs = zip(self.tape.measurements, distributions, strict=True)
-        return packed([from_probabilities(mp, probabilities) for mp, probabilities in pairs])
+        return tape_result([from_probabilities(mp, probabilities) for mp, probabilities in pairs])
 
     def sampled_results(self, bits: np.ndarray) -> Any:
         """The tape's result from ``bits`` of shape ``(shots, len(bit))``."""
         results = []
         for first, last in self.tape.shots.bins():
             kept = self._postselect(bits[first:last])
-            results.append(packed([self._statistic(mp, kept) for mp in self.tape.measurements]))
+            results.append(
+                tape_result([self._statistic(mp, kept) for mp in self.tape.measurements])
+            )
         return tuple(results) if self.tape.shots.has_partitioned_shots else results[0]
 
     def _postselect(self, bits: np.ndarray) -> np.ndarray:
@@ -191,24 +154,6 @@ def _rotations(measurements: Sequence[MeasurementProcess]) -> list[Operator]:
         turned = {wire for gate in gates for wire in gate.wires}
         gates += [gate for gate in mp.diagonalizing_gates() if turned.isdisjoint(gate.wires)]
     return gates
-
-
-def packed(results: list[Any]) -> Any:
-    """A tape's result, from those of its measurements."""
-    return results[0] if len(results) == 1 else tuple(results)
-
-
-def unpacked(result: Any, tape: QuantumScript) -> list[Any]:
-    """The results of a tape's measurements, from the tape's own for one number of shots."""
-    return [result] if len(tape.measurements) == 1 else list(result)
-
-
-def for_each_shots(finish: Callable[[Any], Any], tape: QuantumScript) -> Callable[[Any], Any]:
-    """Postprocessing for one number of shots, made to take the tape's shot vector if it has one."""
-    if not tape.shots.has_partitioned_shots:
-        return finish
-    copies = range(tape.shots.num_copies)
-    return lambda results: tuple(finish([result[i] for result in results]) for i in copies)
 
 
 def _on_columns(mp: MeasurementProcess, values: np.ndarray) -> Any:
