@@ -1,7 +1,7 @@
 from .compiling.limits import check_circuit as check_circuit
 from .compiling.targets import fake_backend as fake_backend
 from .devices.aer import AerDevice as AerDevice
-from .devices.base import DynamicDevice as DynamicDevice
+from .devices.dynamic_device import DynamicDevice as DynamicDevice
 from .devices.ibm import IBMDevice as IBMDevice
 from .devices.planning import Estimate as Estimate
 from .devices.prepared import PreparedBatch as PreparedBatch

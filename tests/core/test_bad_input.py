@@ -3,7 +3,7 @@ import pytest
 
 import twiqrnn
 from twiqrnn import InputError
-from twiqrnn.config import Settings, load_config
+from twiqrnn.schemas import Settings, load_config
 
 CELL = twiqrnn.LineCell(1, 1, 1)
 GOOD = {"cell": CELL, "theta": CELL.initial_theta(), "x": np.zeros((2, 3, 1))}

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from twiqrnn import QRNN, LineCell
-from twiqrnn.config import load_config
 from twiqrnn.data import example_path
 from twiqrnn.forecasting import FitConfig, Fitted
+from twiqrnn.schemas import load_config
 
 SUNSPOTS = example_path("sunspots")
 QUICK = [f"--set={text}" for text in ("iterations=4", "candidates=1", "cell.n_output=2", "ahead=2")]

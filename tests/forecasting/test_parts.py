@@ -10,7 +10,7 @@ from twiqrnn.forecasting import FitConfig
 from twiqrnn.forecasting.blend import Volatility
 from twiqrnn.forecasting.classical.lags import InputHistory
 from twiqrnn.forecasting.fitting.autoregression import fit_horizon
-from twiqrnn.forecasting.fitting.calibration import circuit_share, conformal_radius
+from twiqrnn.forecasting.fitting.blending import circuit_share, conformal_radius
 from twiqrnn.forecasting.fitting.holdout import Holdout
 from twiqrnn.forecasting.fitting.preparation import find_seasons, prepare
 from twiqrnn.forecasting.inputs import STEP_INFO

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from twiqrnn.cli import app
-from twiqrnn.config import load_config
 from twiqrnn.data import read_table
 from twiqrnn.data.cases import as_cases
 from twiqrnn.errors import InputError
 from twiqrnn.experiments import classifiers, nqde_table
 from twiqrnn.experiments.baselines import classifying
+from twiqrnn.schemas import load_config
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SMALL = "--set model.members=1 --set model.bank=128 --set model.epochs=3"

@@ -6,12 +6,12 @@ import pytest
 import qutip
 
 from twiqrnn import InputError
-from twiqrnn.config import load_config
 from twiqrnn.experiments import paper, run_experiment
 from twiqrnn.experiments.baselines.small_lstm import SmallLSTM
 from twiqrnn.experiments.paper.config import Recipe
 from twiqrnn.experiments.paper.signals import WarpedSignal, cosine, cosine_task, spin, spin_task
 from twiqrnn.experiments.paper.trials import Trial, run_trial
+from twiqrnn.schemas import load_config
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TINY = (

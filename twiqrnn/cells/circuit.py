@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from twiqrnn.cells.formulas import Formulas, check_nodes
 from twiqrnn.cells.quantum_gates import QuantumGate, Rotation
-from twiqrnn.config import Settings
+from twiqrnn.schemas import Settings
 
 # f(x, theta, memory, output), which queues one step's gates in PennyLane.
 QuantumFunction = Callable[[Any, Any, Sequence[Any], Sequence[Any]], Any]

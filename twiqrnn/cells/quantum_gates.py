@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg
 from pydantic import Field, NonNegativeInt, model_validator
 
-from twiqrnn.config import Settings
+from twiqrnn.schemas import Settings
 
 _ROW_ENTRIES = {"I": (1, 1), "X": (1, 1), "Y": (-1j, 1j), "Z": (1, -1)}
 

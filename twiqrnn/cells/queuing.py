@@ -1,15 +1,17 @@
 """A cell's gates as PennyLane operations."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
 
-from twiqrnn.cells.circuit import Circuit
 from twiqrnn.cells.gate_writer import PauliSum
 from twiqrnn.cells.quantum_gates import FixedGate, Named, Rotation, Unitary
+
+if TYPE_CHECKING:
+    from twiqrnn.cells.circuit import Circuit
 
 _ROTATIONS = {"X": qml.RX, "Y": qml.RY, "Z": qml.RZ, "ZZ": qml.IsingZZ}
 
@@ -47,7 +49,7 @@ def fixed_operation(gate: FixedGate, wires: Sequence[Any]) -> Operator:
     return QueueWriter().evolve(hamiltonian, 1.0, wires)
 
 
-def queue_circuit(circuit: Circuit, x: Any, theta: Any, labels: Sequence[Any]) -> None:
+def queue_circuit(circuit: "Circuit", x: Any, theta: Any, labels: Sequence[Any]) -> None:
     """Queue a circuit's gates at one input ``x``. Its wire number k is ``labels[k]``."""
     angles = circuit.angles(qml.math.reshape(x, (1, -1)), theta)[0]
     for gate in circuit.gates:

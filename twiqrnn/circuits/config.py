@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
-from twiqrnn.config import Settings, read_yaml
 from twiqrnn.errors import InputError, validated
+from twiqrnn.schemas import Settings, read_yaml
 
 DEFAULT_SHOTS = 4000
 NAMES = (

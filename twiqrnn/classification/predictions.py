@@ -10,11 +10,11 @@ from sklearn.metrics import confusion_matrix
 
 from twiqrnn.backends.backend import Backend
 from twiqrnn.classification.sequence_classifier import SequenceClassifier, check_labels
-from twiqrnn.config import Settings, load_config
 from twiqrnn.data.case_files import CaseSet, read_cases
 from twiqrnn.data.case_files.long_tables import CaseLayout
 from twiqrnn.data.tabular.writing import save_table
 from twiqrnn.errors import InputError
+from twiqrnn.schemas import Settings, load_config
 
 QUANTUM_INSPIRED = (
     "an NQDE model is quantum-inspired and runs on no quantum device, so it takes no --device or "

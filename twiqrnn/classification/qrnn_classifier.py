@@ -14,11 +14,11 @@ from twiqrnn.cells import Cell, LineCell
 from twiqrnn.classification.descent import descend, epochs_for
 from twiqrnn.classification.path_batches import by_length, padded_batch
 from twiqrnn.classification.sequence_classifier import SequenceClassifier, array_of
-from twiqrnn.config import Settings
 from twiqrnn.errors import InputError
 from twiqrnn.models.head import DEFAULT_SHOTS, shot_variance
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.progress import progress_bar
+from twiqrnn.schemas import Settings
 
 SIZE = 3  # The default n_memory, n_output and depth.
 UPDATES = 300

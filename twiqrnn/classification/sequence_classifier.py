@@ -17,11 +17,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from twiqrnn.classification import KIND
 from twiqrnn.classification.path_batches import known_as
 from twiqrnn.classification.units import CaseUnits
-from twiqrnn.config import Settings
 from twiqrnn.data.case_files.long_tables import CaseLayout
 from twiqrnn.data.cases import Case, as_cases
 from twiqrnn.data.tabular.table import listed
 from twiqrnn.errors import InputError, validated
+from twiqrnn.schemas import Settings
 from twiqrnn.storage import SavedKind, read_document, write_document
 
 MAX_CASES = 100_000

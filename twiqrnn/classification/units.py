@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.data.cases import Case
 from twiqrnn.errors import validated
+from twiqrnn.schemas import Settings
 
 MAX_DEVIATIONS = 1e6
 MAX_PACE_RATIO = 50

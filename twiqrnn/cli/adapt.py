@@ -5,12 +5,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from twiqrnn.cli.predict import Budget, Data, Model, NoWait, Overrides, Run, same_jobs
+from twiqrnn.cli.common import (
+    BudgetOption,
+    DataArgument,
+    ModelArgument,
+    NoWaitOption,
+    OverridesOption,
+    RunOption,
+    load_with_data,
+    same_jobs,
+)
 
 
 def adapt(
-    model: Model,
-    data: Data,
+    model: ModelArgument,
+    data: DataArgument,
     out: Annotated[Path, Option(help="The JSON file for the adapted model.")],
     device: Annotated[str, Option(help="ibm, a backend such as fake_torino, or a device file.")],
     shots: Annotated[int | None, Option(help="Shots for each row.", show_default="4000")] = None,
@@ -20,17 +29,16 @@ def adapt(
     ] = None,
     iterations: Annotated[int, Option(help="Of SPSA on the angles, at two runs each.")] = 0,
     seed: Annotated[int | None, Option(help="Seed of SPSA and of simulated shots.", min=0)] = None,
-    budget: Budget = None,
-    no_wait: NoWait = False,
-    run: Run = None,
-    overrides: Overrides = None,
+    budget: BudgetOption = None,
+    no_wait: NoWaitOption = False,
+    run: RunOption = None,
+    overrides: OverridesOption = None,
 ) -> None:
     """Refit a model's head, and if asked its angles, to a device as it is today."""
     from twiqrnn.circuits.config import device_config
     from twiqrnn.classification import holds_classifier
     from twiqrnn.errors import InputError
     from twiqrnn.forecasting import hardware
-    from twiqrnn.forecasting.files import load_with_data
     from twiqrnn.forecasting.forecaster import model_file
     from twiqrnn.storage.output_checks import check_document
     from twiqrnn_devices import JobsPending

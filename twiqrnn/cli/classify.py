@@ -29,7 +29,7 @@ def classify(
 ) -> None:
     """Train a classifier of whole sequences, and label the test cases with it."""
     from twiqrnn.classification.classify_files import ClassifyConfig, classify_files
-    from twiqrnn.config import load_config
+    from twiqrnn.schemas import load_config
 
     classify_files(
         train, test, out, model, seed, load_config(ClassifyConfig, config, overrides or ())

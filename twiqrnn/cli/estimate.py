@@ -5,27 +5,38 @@ from typing import Annotated
 
 from typer import Option
 
-from twiqrnn.cli.fit import flag_overrides
-from twiqrnn.cli.predict import Budget, Columns, Data, Model, Overrides, Rows, Run, Seed, same_jobs
+from twiqrnn.cli.common import (
+    BudgetOption,
+    ColumnsOption,
+    DataArgument,
+    ModelArgument,
+    OverridesOption,
+    RowsOption,
+    RunOption,
+    SeedOption,
+    flag_overrides,
+    load_with_data,
+    same_jobs,
+)
 
 
 def estimate(
-    model: Model,
-    data: Data,
+    model: ModelArgument,
+    data: DataArgument,
     device: Annotated[
         str, Option(help="fake_marrakesh, ibm, another backend, or a device file.")
     ] = "fake_marrakesh",
     shots: Annotated[int | None, Option(help="Shots for each row.", show_default="4000")] = None,
-    rows: Rows = None,
-    column: Columns = None,
-    budget: Budget = None,
-    run: Run = None,
-    seed: Seed = None,
+    rows: RowsOption = None,
+    column: ColumnsOption = None,
+    budget: BudgetOption = None,
+    run: RunOption = None,
+    seed: SeedOption = None,
     stderr: Annotated[
         float | None, Option(help="A wanted error bar, in the data's units: find its shots.")
     ] = None,
     layout: Annotated[Path | None, Option(help="Draw the chip's lines in this PNG or SVG.")] = None,
-    overrides: Overrides = None,
+    overrides: OverridesOption = None,
 ) -> None:
     """Say what `predict` would cost on a chip, and how well it would do. Submits nothing.
 
@@ -34,7 +45,6 @@ def estimate(
     from twiqrnn.circuits.config import device_config
     from twiqrnn.classification import holds_classifier
     from twiqrnn.errors import InputError, checked_choice
-    from twiqrnn.forecasting.files import load_with_data
     from twiqrnn.forecasting.forecaster import model_file
     from twiqrnn.forecasting.hardware import outlook
     from twiqrnn.storage import replacing

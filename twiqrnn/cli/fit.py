@@ -1,17 +1,12 @@
 """``twiqrnn fit``."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-
-def flag_overrides(flags: dict[str, Any]) -> list[str]:
-    """The flags that were given, by config key, as ``key=value`` texts in which text stays text."""
-    given = {key: value for key, value in flags.items() if value not in (None, [])}
-    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()]
+from twiqrnn.cli.common import flag_overrides
 
 
 def fit(
@@ -54,14 +49,17 @@ def fit(
     ] = None,
 ) -> None:
     """Fit a forecaster, and score it on the last rows beside three simple methods."""
-    from twiqrnn.config import load_config
     from twiqrnn.forecasting.settings import FitConfig
+    from twiqrnn.schemas import load_config
 
     flags = {"data.inputs": column, "data.target": target, "data.time": time, "horizon": horizon}
     settings = flag_overrides(
         flags | {"test_fraction": test_fraction, "shots": shots, "noise": noise, "seed": seed}
     )
     checked = load_config(FitConfig, config, [*(overrides or ()), *settings])
-    from twiqrnn.forecasting.files import fit_file  # Slow, so a wrong setting is told first.
+    from twiqrnn.forecasting import fitting  # Slow, so a wrong setting is told first.
 
-    fit_file(data, out, checked)
+    fitting.OUTPUT.check(out, data)
+    fitted = fitting.fit(data, checked)
+    fitted.write(out)
+    print(f"{fitted}\n\nWrote {', '.join(fitting.FILES)} in {out}.")

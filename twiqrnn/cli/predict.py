@@ -1,63 +1,49 @@
 """``twiqrnn predict``."""
 
-from contextlib import AbstractContextManager
+import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from twiqrnn.cli.fit import flag_overrides
+from twiqrnn.cli.common import (
+    BudgetOption,
+    ColumnsOption,
+    DataArgument,
+    ModelArgument,
+    NoWaitOption,
+    OverridesOption,
+    RowsOption,
+    RunOption,
+    SeedOption,
+    ShotsOption,
+    flag_overrides,
+    load_with_data,
+    same_jobs,
+)
 
-Model = Annotated[Path, Argument(help="A model.json, or the folder that holds it.")]
-Data = Annotated[Path, Argument(help="A file with the columns that the model was fitted on.")]
-Shots = Annotated[
-    str | None,
-    Option(help="Shots for each row, or exact.", show_default="none on exact, else 4000"),
-]
-Rows = Annotated[
-    str | None,
-    Option(help="test, or START:STOP from 0, as in 100:200 or -50:. Only these get shots."),
-]
-Columns = Annotated[
-    list[str] | None, Option(help="An input column, if not the fitted one. Repeatable.")
-]
-Budget = Annotated[float | None, Option(help="The most QPU seconds to spend.")]
-NoWait = Annotated[
-    bool, Option("--no-wait", help="Submit and leave. The same command collects the results.")
-]
-Run = Annotated[str | None, Option(help="A name for the run. A new one buys new shots.")]
-Seed = Annotated[int | None, Option(help="Seed of the shots.", min=0)]
-Overrides = Annotated[
-    list[str] | None, Option("--set", help="How to read the file: data.key=value. Repeatable.")
-]
-
-
-def same_jobs(name: str, model: Path, data: Path, rows: str | None) -> AbstractContextManager:
-    """A command is known by its files' names, so that it is the same when they have changed."""
-    from twiqrnn.forecasting.forecaster import model_file
-    from twiqrnn_devices.service.runs import command
-
-    return command(name, model_file(model).resolve(), data.resolve(), rows)
+if TYPE_CHECKING:
+    from twiqrnn.backends.backend import Backend
 
 
 def predict(
-    model: Model,
-    data: Data,
+    model: ModelArgument,
+    data: DataArgument,
     out: Annotated[Path, Option(help="The table to write: .csv, .tsv, .xlsx or .parquet.")],
     device: Annotated[
         str, Option(help="exact, default.mixed, aer, fake_marrakesh, ibm, or a device file.")
     ] = "exact",
-    shots: Shots = None,
-    seed: Seed = None,
-    rows: Rows = None,
+    shots: ShotsOption = None,
+    seed: SeedOption = None,
+    rows: RowsOption = None,
     ahead: Annotated[
         int | None, Option(help="Write this many steps past the end of the file instead.")
     ] = None,
-    column: Columns = None,
-    budget: Budget = None,
-    no_wait: NoWait = False,
-    run: Run = None,
-    overrides: Overrides = None,
+    column: ColumnsOption = None,
+    budget: BudgetOption = None,
+    no_wait: NoWaitOption = False,
+    run: RunOption = None,
+    overrides: OverridesOption = None,
 ) -> None:
     """Predict each row of a file from the rows up to it, exactly or on a quantum device.
 
@@ -65,16 +51,65 @@ def predict(
     """
     from twiqrnn.circuits.config import device_config
     from twiqrnn.forecasting.settings import parse_shots
-    from twiqrnn_devices import JobsPending
 
     count = None if shots is None else parse_shots(shots) or "exact"
     wait = False if no_wait else None
-    setup = device_config(device, shots=count, budget=budget, wait=wait, run=run)
+    config = device_config(device, shots=count, budget=budget, wait=wait, run=run)
     settings = [*(overrides or ()), *flag_overrides({"data.inputs": column})]
-    from twiqrnn.forecasting.files import predict_file  # Slow, so a wrong flag is told first.
 
+    # These are slow, so a wrong flag is told first.
+    from twiqrnn.backends.running import get_backend
+    from twiqrnn.classification import holds_classifier
+    from twiqrnn.data.tabular.writing import check_table_output
+    from twiqrnn.errors import InputError
+    from twiqrnn.forecasting.forecaster import model_file
+    from twiqrnn_devices import JobsPending
+
+    check_table_output(out, model := model_file(model), data, *config.files())
+    backend = get_backend(config)
     try:
         with same_jobs("predict", model, data, rows):
-            predict_file(model, data, out, setup, settings, rows=rows, seed=seed, ahead=ahead)
+            if not holds_classifier(model):
+                _predict_series(model, data, out, backend, settings, rows, seed, ahead)
+            elif ahead is None:
+                from twiqrnn.classification.predictions import label_file
+
+                label_file(model, data, out, backend, settings, rows, seed)
+            else:
+                raise InputError(
+                    f"--ahead needs a model from `twiqrnn fit`, and {model} is a classifier"
+                )
     except JobsPending as pending:
         print(f"{pending}.\n\n{out} was not written.")
+
+
+def _predict_series(
+    model: Path,
+    data: Path,
+    out: Path,
+    backend: "Backend",
+    settings: list[str],
+    rows: str | None,
+    seed: int | None,
+    ahead: int | None,
+) -> None:
+    """Write a prediction for each row, or the forecast ``ahead`` steps past the end, and report."""
+    from twiqrnn.data.tabular.writing import save_table
+    from twiqrnn.errors import InputError
+    from twiqrnn.forecasting import Forecaster, ForecastWarning, Report
+
+    predictor, dataset = load_with_data(model, data, settings)
+    if ahead is None:
+        prediction = predictor.predict(dataset, rows, backend, seed=seed)
+        frame, text = prediction.frame, str(prediction.report)
+    elif not backend.exact or rows:
+        raise InputError("--ahead runs on the exact engine, with no --device, --shots or --rows")
+    elif isinstance(predictor, Forecaster):
+        with warnings.catch_warnings(action="ignore", category=ForecastWarning):
+            frame = predictor.forecast(dataset, ahead)
+        notes = Report(notes=frame.attrs["notes"])
+        text = f"{frame.to_string(index=False, max_rows=24)}\n\n{notes}".rstrip()
+    else:
+        raise InputError("--ahead needs a model from `twiqrnn fit`, not one saved by QRNN.save")
+    save_table(frame, out)
+    print(f"{text}\n\nWrote {out}.")

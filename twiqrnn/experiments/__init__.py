@@ -18,8 +18,8 @@ from typing import Annotated, Self, TypeVar
 
 import pydantic
 
-from twiqrnn.config import Settings, load_config
 from twiqrnn.errors import checked_choice
+from twiqrnn.schemas import Settings, load_config
 from twiqrnn.terminal import printable_output
 
 # By the name in a config. A module is imported only when it is named.

@@ -20,7 +20,7 @@ from twiqrnn.errors import InputError, import_extra
 from twiqrnn.experiments import Distinct, Experiment, Seeds
 from twiqrnn.experiments.baselines.classifying import CANDIDATES, baseline_labels
 from twiqrnn.experiments.outputs import experiment_files, mean_and_deviation, write_results
-from twiqrnn.experiments.tasks import Run, run_table, run_tasks
+from twiqrnn.experiments.tasks import TrialRun, run_table, run_tasks
 
 ModelName = Literal["nqde", "qrnn", "cde", "gru", "minirocket"]
 LabelledCases = tuple[list[Case], np.ndarray]
@@ -110,7 +110,7 @@ def _table(runs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Data", *scores.columns])
 
 
-def _runs(config: Config, out: Path) -> Iterator[Run]:
+def _runs(config: Config, out: Path) -> Iterator[TrialRun]:
     """Every run, once each baseline's settings are chosen for each set by tasks of their own."""
     splits = {name: load_splits(name) for name in config.data}
     pairs = list(product(config.data, config.models))

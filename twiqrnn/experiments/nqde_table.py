@@ -13,7 +13,7 @@ from twiqrnn.classification.descent import descend
 from twiqrnn.data.spirals import spirals
 from twiqrnn.experiments import Distinct, Experiment, Seeds
 from twiqrnn.experiments.outputs import experiment_files, mean_and_deviation, write_results
-from twiqrnn.experiments.tasks import Run, run_table
+from twiqrnn.experiments.tasks import TrialRun, run_table
 from twiqrnn.nqde import NQDE, Solver
 from twiqrnn.nqde.model import Variant
 from twiqrnn.nqde.orthogonal import Projected, Trivialised, orthogonality_error
@@ -118,7 +118,7 @@ def _table(runs: pd.DataFrame, method: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=header)
 
 
-def _runs(config: Config) -> Iterator[Run]:
+def _runs(config: Config) -> Iterator[TrialRun]:
     training = {"solver": config.solver, "epochs": config.epochs}
     for seed, variant in product(config.seeds, config.variants):
         labels = {"variant": variant, "seed": seed}

@@ -28,7 +28,7 @@ from twiqrnn.storage import read_document, write_document
 from twiqrnn.storage.output_checks import check_writable
 
 Keywords = Mapping[str, Any]
-Run = tuple[Keywords, Keywords]  # Its labels in a table, and the arguments of its task.
+TrialRun = tuple[Keywords, Keywords]  # Its labels in a table, and the arguments of its task.
 CONNECT_SECONDS = 10
 # Random states, thread limits and PennyLane's queue are global, and a Dask worker may have threads.
 _ALONE = threading.Lock()
@@ -161,7 +161,7 @@ def run_tasks(
 
 def run_table(
     function: Callable,
-    runs: Iterable[Run],
+    runs: Iterable[TrialRun],
     out: Path,
     *,
     compute: Compute | None = None,

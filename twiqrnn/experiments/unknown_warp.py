@@ -16,7 +16,7 @@ from twiqrnn.data.warps import held
 from twiqrnn.experiments import Distinct, Experiment, Seeds
 from twiqrnn.experiments.baselines import tuned_predictions
 from twiqrnn.experiments.outputs import experiment_files, median_and_range, write_results
-from twiqrnn.experiments.tasks import Run, run_table
+from twiqrnn.experiments.tasks import TrialRun, run_table
 from twiqrnn.forecasting import fit
 from twiqrnn.gating.holds import hold_gates
 
@@ -157,7 +157,7 @@ def _table(runs: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return pd.concat(columns, axis=1).rename(index=_LABELS).reset_index(names="Model")
 
 
-def _runs(config: Config) -> Iterator[Run]:
+def _runs(config: Config) -> Iterator[TrialRun]:
     holds = [config.holds, config.test_holds]
     for model, noise, seed in product(config.models, config.noise, config.seeds):
         labels = {"model": model, "noise": noise, "seed": seed}

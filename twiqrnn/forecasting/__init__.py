@@ -11,7 +11,7 @@ To follow ``predict``, read:
 
 1. ``forecaster.py``: ``load`` gives a ``Forecaster``, which is a network and its ``recipe.py``.
 2. ``predictor.py``: ``Predictor.predict`` calls the next three, and runs a device if one is named.
-3. ``sources.py``: the table becomes a ``Dataset`` with the fitted columns.
+3. ``columns.py``: the table becomes a ``Dataset`` with the fitted columns.
 4. ``stepping.py``: ``SeriesState.advance`` takes a series through the model, which is
 
    - ``inputs.py``: values to standard units, and those to the circuit's inputs;
@@ -27,10 +27,10 @@ To follow ``fit``, read ``settings.py`` and then ``fitting/``, which predicting 
 2. ``preparation.py``: seasons, scales, logarithms and jumps.
 3. ``autoregression.py``: the classical forecast for each lead.
 4. ``search.py``: the circuits to try, and their training.
-5. ``calibration.py``: each lead's head, share and interval.
+5. ``blending.py``: each lead's head, share and interval.
 
-``estimator.py`` offers both to scikit-learn, and ``files.py`` to the command line. ``hardware.py``
-prices a model on a chip, and adapts it to one.
+``estimator.py`` offers both to scikit-learn. ``hardware.py`` prices a model on a chip, and adapts
+it to one.
 """
 
 import lazy_loader

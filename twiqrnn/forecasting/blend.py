@@ -16,10 +16,10 @@ from typing import Annotated, Self
 import numpy as np
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.forecasting.classical.lags import InputHistory, Lag, LinearMap
 from twiqrnn.forecasting.classical.smoothing_kernels import compiled, running_mean
 from twiqrnn.forecasting.inputs import PreparedSteps
+from twiqrnn.schemas import Settings
 
 PRECISION = 1e-4  # In standard units. Smaller errors than this count as this.
 SLIGHT = 0.3  # A share up to this is the prior's doing.

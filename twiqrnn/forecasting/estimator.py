@@ -12,15 +12,15 @@ import sklearn.metrics
 from sklearn.utils.validation import check_is_fitted
 
 from twiqrnn.cells import Cell
-from twiqrnn.config import set_key
 from twiqrnn.data import Layout, read_table
 from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError, validated
+from twiqrnn.forecasting.columns import is_array, named, value_columns
 from twiqrnn.forecasting.fitting import fit
 from twiqrnn.forecasting.forecaster import Forecaster, Stream, load
 from twiqrnn.forecasting.reporting import truth
 from twiqrnn.forecasting.results import Prediction
-from twiqrnn.forecasting.sources import is_array, named, value_columns
+from twiqrnn.schemas import set_key
 
 Sizes = int | Sequence[int] | None
 _KEYS = {"columns": "data.inputs", "target": "data.target", "time": "data.time"}

@@ -19,6 +19,7 @@ from twiqrnn.data import Dataset, Series, typical_step
 from twiqrnn.data.tabular.table import INDEX
 from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError, checked_count, validated
+from twiqrnn.forecasting.columns import read_as_fitted, read_unscaled
 from twiqrnn.forecasting.predictor import Outputs, Predictor, with_keys
 from twiqrnn.forecasting.recipe import ForecastRecipe
 from twiqrnn.forecasting.reporting import (
@@ -31,7 +32,6 @@ from twiqrnn.forecasting.reporting import (
     score,
 )
 from twiqrnn.forecasting.results import LeadScore, Prediction, Report
-from twiqrnn.forecasting.sources import read_as_fitted, read_unscaled
 from twiqrnn.forecasting.stepping import (
     ExactPass,
     ForecastPass,

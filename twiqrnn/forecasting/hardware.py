@@ -33,7 +33,7 @@ _CARRIED_ROWS = 5_000
 
 
 @dataclass(frozen=True, repr=False)
-class Outlook:
+class PredictionQuote:
     """What ``predict`` would cost on a chip, and how well it would do. Print it for a table.
 
     Attributes:
@@ -79,7 +79,7 @@ def outlook(
     stderr: float | None = None,
     *,
     seed: int | None = None,
-) -> Outlook:
+) -> PredictionQuote:
     """Price the circuits that ``predictor.predict`` would submit, and run them on the noisy engine.
 
     Args:
@@ -97,14 +97,14 @@ def outlook(
     try:
         measured = expectation(windows, quote)
     except InputError as error:
-        return Outlook(quote, quote.rows() | {"Expected error": f"not known: {error}"})
+        return PredictionQuote(quote, quote.rows() | {"Expected error": f"not known: {error}"})
     outputs = Outputs.measured(data, passes, chosen, windows, measured, quote.cost.backend)
     bar = outputs.error_bar
     text, nmse = _expected_error(predictor, outputs, bar)
     facts = quote.rows() | {"Windows": outputs.facts["Windows"], "Expected error": text}
     facts["Error bar"] = f"{bar:.3g} in the data's units, with {count:,} shots a row"
     if stderr is None:
-        return Outlook(quote, facts, bar, nmse)
+        return PredictionQuote(quote, facts, bar, nmse)
     needed = math.ceil(min((count - 1) * (bar / stderr) * (bar / stderr), 1e18)) + 1
     facts["Error bar"] += f"; {stderr:g} needs {needed:,} shots"
     if needed > MAX_SHOTS:
@@ -117,7 +117,7 @@ def outlook(
             )
         except InputError as refusal:
             facts["Error bar"] += f", but {refusal}"
-    return Outlook(quote, facts, bar, nmse, needed)
+    return PredictionQuote(quote, facts, bar, nmse, needed)
 
 
 def _usual_rows(predictor: Predictor, data: Dataset) -> np.ndarray:

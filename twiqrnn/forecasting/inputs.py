@@ -18,11 +18,11 @@ from typing import Literal, Self
 import numpy as np
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.data import Series
 from twiqrnn.forecasting.classical.lags import InputHistories, InputHistory
 from twiqrnn.forecasting.classical.smoothing import Smoothed, Smoothers, Smoothing
 from twiqrnn.forecasting.classical.smoothing_kernels import running_mean
+from twiqrnn.schemas import Settings
 
 ROUNDING = 1e-13
 _SCALE_GAIN = 0.005

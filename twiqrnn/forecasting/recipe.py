@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.data import Dataset, Duration, Horizon, Layout, Series, TimeStep
 from twiqrnn.data.tabular.table import INDEX
 from twiqrnn.data.timeseries.layout import NONE
@@ -16,6 +15,7 @@ from twiqrnn.forecasting.classical.lags import Lag, LinearMap
 from twiqrnn.forecasting.classical.smoothing import Smoothing
 from twiqrnn.forecasting.inputs import REACH, Encoding, Normalisation
 from twiqrnn.forecasting.settings import MAX_AHEAD
+from twiqrnn.schemas import Settings
 
 
 class ForecastRecipe(Settings):

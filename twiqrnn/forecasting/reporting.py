@@ -13,10 +13,10 @@ from twiqrnn.data import Dataset, Horizon, Series, TimeStep
 from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.forecasting.blend import SLIGHT, normal_radius
 from twiqrnn.forecasting.classical.lags import InputHistory, steps_after
+from twiqrnn.forecasting.columns import own_input, within_budget
 from twiqrnn.forecasting.predictor import Outputs
 from twiqrnn.forecasting.recipe import ForecastRecipe
 from twiqrnn.forecasting.results import LeadScore, Report, Score
-from twiqrnn.forecasting.sources import own_input, within_budget
 from twiqrnn.forecasting.stepping import ForecastPass, SeriesState
 from twiqrnn.models.qrnn import QRNN
 

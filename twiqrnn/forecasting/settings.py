@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.data import Duration, Layout, parse_horizon
 from twiqrnn.errors import checked_choice, checked_count
+from twiqrnn.schemas import Settings
 
 MAX_AHEAD = 500
 SIZES = ("n_memory", "n_output", "depth", "entangler")
@@ -146,6 +146,12 @@ class FitConfig(Settings):
     def training_shots(self) -> int | None:
         """``shots`` as ``twiqrnn.run`` takes it."""
         return parse_shots(self.shots)
+
+
+class PredictConfig(Settings):
+    """What ``--set`` can change when a saved model reads a file."""
+
+    data: Layout = Layout()
 
 
 def parse_shots(shots: Any) -> int | None:

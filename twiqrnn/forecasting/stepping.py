@@ -28,9 +28,9 @@ from twiqrnn.forecasting.blend import (
 )
 from twiqrnn.forecasting.classical.lags import InputHistory
 from twiqrnn.forecasting.classical.smoothing_kernels import FROZEN
+from twiqrnn.forecasting.columns import own_input
 from twiqrnn.forecasting.inputs import Normalisation, PreparedSteps, Preprocessor, columns_of
 from twiqrnn.forecasting.recipe import ForecastRecipe, counts_time
-from twiqrnn.forecasting.sources import own_input
 from twiqrnn.models.head import shot_variance
 from twiqrnn.models.qrnn import QRNN
 

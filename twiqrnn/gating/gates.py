@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from twiqrnn.arrays import per_step, to_tensor
-from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.precision import like_input, widened
+from twiqrnn.schemas import Settings
 from twiqrnn.storage import SavedKind
 
-Step = tuple[torch.Tensor, torch.Tensor]
+RatesAndState = tuple[torch.Tensor, torch.Tensor]
 
 
 class _Saved(Settings):
@@ -45,11 +45,11 @@ class Gate(torch.nn.Module, SavedKind, family="gate"):
         super().__init__()
         self.cap = None if cap is None else positive("cap", cap)
 
-    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> Step:
+    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> RatesAndState:
         """The rates before the cap and the next state. The first state is all zeros."""
         raise NotImplementedError
 
-    def forward(self, x: Any, dt: Any = None, state: Any = None) -> Step:
+    def forward(self, x: Any, dt: Any = None, state: Any = None) -> RatesAndState:
         """The rates ``(batch, steps)``, and the state from which a later call carries on.
 
         Args:
@@ -104,7 +104,7 @@ class ConstantGate(Gate):
         super().__init__()
         self.rate = positive("rate", rate)
 
-    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> Step:
+    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> RatesAndState:
         return torch.full_like(dt, self.rate), state
 
 
@@ -118,7 +118,7 @@ class TimestampGate(Gate):
         super().__init__(cap)
         self.unit = positive("unit", unit)
 
-    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> Step:
+    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> RatesAndState:
         return dt / self.unit, state
 
 
@@ -142,7 +142,7 @@ class WarpGate(Gate):
         if not listed or (np.diff(self.warp) < 0).any():
             raise InputError("warp must list two or more finite values that do not decrease")
 
-    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> Step:
+    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> RatesAndState:
         times = torch.cat([state, dt], 1).cumsum(1)
         last = len(self.warp) - 1
         if times.max() > last + 1e-6:

@@ -10,7 +10,7 @@ from twiqrnn.arrays import to_numpy
 from twiqrnn.compiling import compiler
 from twiqrnn.derivatives import FirstOrder
 from twiqrnn.errors import InputError, checked_count
-from twiqrnn.gating.gates import Gate, Step, positive
+from twiqrnn.gating.gates import Gate, RatesAndState, positive
 
 _MAX_FEATURES = 10**4
 _TINY = 1e-300
@@ -51,7 +51,7 @@ class RNNGate(Gate):
         self.recurrent = _parameter(rng.uniform(-bound, bound, (hidden, hidden)))
         self.outward = _parameter(rng.uniform(-bound, bound, n_features + 1 + hidden))
 
-    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> Step:
+    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> RatesAndState:
         x = torch.nn.functional.pad(x, (0, 1), value=1.0)
         h = _Tanh.apply(x @ self.inward.T, self.recurrent, state)
         return torch.sigmoid(torch.cat([x, h], 2) @ self.outward), h[:, -1]
@@ -187,7 +187,7 @@ class ChangeGate(Gate):
         self.hard = True
         return self.requires_grad_(False)
 
-    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> Step:
+    def advance(self, x: torch.Tensor, dt: torch.Tensor, state: torch.Tensor) -> RatesAndState:
         log_threshold = self.log_threshold + x @ self.value_slope
         if self.hard:
             state = state.detach().clone(memory_format=torch.contiguous_format)

@@ -13,10 +13,10 @@ from twiqrnn.backends.request import Request, Seed
 from twiqrnn.backends.result import Result, State
 from twiqrnn.backends.running import get_backend
 from twiqrnn.cells import Cell, LineCell
-from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.gating import Readout, Schedule
 from twiqrnn.gating.gates import Gate
+from twiqrnn.schemas import Settings
 from twiqrnn.storage import SavedKind, read_document, write_document
 
 if TYPE_CHECKING:

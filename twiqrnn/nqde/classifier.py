@@ -16,13 +16,13 @@ from twiqrnn.classification.sequence_classifier import (
     array_of,
     stratified_folds,
 )
-from twiqrnn.config import Settings
 from twiqrnn.data.cases import Case
 from twiqrnn.errors import InputError, checked_count
 from twiqrnn.nqde.bank import Bank
 from twiqrnn.nqde.dynamics import Solver, SolverName
 from twiqrnn.nqde.model import NQDE, Variant
 from twiqrnn.progress import progress_bar
+from twiqrnn.schemas import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

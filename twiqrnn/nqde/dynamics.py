@@ -12,9 +12,9 @@ import torchdiffeq
 from torch import Tensor, nn
 
 from twiqrnn.classification.path_batches import CaseError
-from twiqrnn.config import Settings
 from twiqrnn.derivatives import refuse_forward_mode, refuse_second
 from twiqrnn.nqde.control import Control
+from twiqrnn.schemas import Settings
 
 Field = Callable[[Tensor, Tensor], Tensor]
 SolverName = Literal["knots", "dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun"]

@@ -7,7 +7,6 @@ import pydantic
 import torch
 from torch import Tensor, nn
 
-from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.nqde.control import straight_control
 from twiqrnn.nqde.dynamics import Calls, Solver, SolverName
@@ -15,6 +14,7 @@ from twiqrnn.nqde.measurement import Collapse, collapse, sample
 from twiqrnn.nqde.paper_variants import PAPER_VARIANTS, PaperDynamics
 from twiqrnn.nqde.schrodinger import Schrodinger, StateDependent
 from twiqrnn.precision import like_input, widened
+from twiqrnn.schemas import Settings
 
 Variant = Literal["unitary", "state-dependent", "nqde1", "nqde2", "nqde3", "nqde4"]
 MAX_PARAMETERS = 10**8

@@ -15,9 +15,9 @@ from typing import Any, Self
 import numpy as np
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.errors import InputError, validated
 from twiqrnn.models.network import Network
+from twiqrnn.schemas import Settings
 from twiqrnn.storage import read_document, write_document
 from twiqrnn.training.flat import flatten
 

@@ -9,8 +9,8 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from twiqrnn.arrays import to_numpy
-from twiqrnn.config import Settings
 from twiqrnn.errors import InputError
+from twiqrnn.schemas import Settings
 from twiqrnn.training.checkpoints import Journal
 from twiqrnn.training.flat import Flat
 from twiqrnn.training.objective import Evaluation, Objective

@@ -8,7 +8,7 @@ from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from qiskit.providers import BackendV2
 
 from twiqrnn_devices.compiling.targets import fake_backend
-from twiqrnn_devices.devices.base import DynamicDevice
+from twiqrnn_devices.devices.dynamic_device import DynamicDevice
 from twiqrnn_devices.devices.prepared import PreparedBatch
 from twiqrnn_devices.errors import DynamicCircuitError
 from twiqrnn_devices.tapes.program import Program

@@ -19,7 +19,7 @@ from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
 from twiqrnn_devices.budget import Budget
 from twiqrnn_devices.compiling import limits, packing, targets
 from twiqrnn_devices.devices.arrangement import Arrangement
-from twiqrnn_devices.devices.base import DynamicDevice
+from twiqrnn_devices.devices.dynamic_device import DynamicDevice
 from twiqrnn_devices.devices.planning import Estimate, Plan
 from twiqrnn_devices.devices.prepared import PreparedBatch
 from twiqrnn_devices.devices.seating import Seating

@@ -16,7 +16,7 @@ from twiqrnn_devices.tapes.program import digest, lower
 from twiqrnn_devices.tapes.statistics import MeasuredTape
 
 if TYPE_CHECKING:
-    from twiqrnn_devices.devices.base import DynamicDevice
+    from twiqrnn_devices.devices.dynamic_device import DynamicDevice
 
 
 class PreparedBatch(Sequence[QuantumScript]):

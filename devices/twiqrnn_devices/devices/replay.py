@@ -8,7 +8,7 @@ import numpy as np
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 
 from twiqrnn_devices.compiling.packing import unpack
-from twiqrnn_devices.devices.base import DynamicDevice
+from twiqrnn_devices.devices.dynamic_device import DynamicDevice
 from twiqrnn_devices.devices.prepared import PreparedBatch
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.errors import DynamicCircuitError

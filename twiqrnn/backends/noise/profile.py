@@ -14,11 +14,11 @@ from twiqrnn.backends.noise.channel import coin_chances, noisy_channel, two_step
 from twiqrnn.cells import Cell, Circuit
 from twiqrnn.circuits.config import DeviceName, device_config
 from twiqrnn.circuits.step import step_of
-from twiqrnn.config import Settings
 from twiqrnn.engine.recurrence import Channel
 from twiqrnn.errors import InputError
 from twiqrnn.gating import Schedule
 from twiqrnn.gating.schedule import uncertain
+from twiqrnn.schemas import Settings
 from twiqrnn.terminal import printable
 from twiqrnn_devices import DynamicDevice
 from twiqrnn_devices.compiling.calibration import Calibration

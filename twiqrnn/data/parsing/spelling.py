@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.errors import InputError
+from twiqrnn.schemas import Settings
 
 NONE = "none"
 ContentKind = Literal["number", "date", "clock", "text", "empty"]

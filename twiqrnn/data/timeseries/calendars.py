@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.data.parsing.spelling import MONTHS, WEEKDAYS
+from twiqrnn.schemas import Settings
 
 _MOST_CLOCKS = 1_440
 _STRAY = 0.02  # The share of rows that may lie off a calendar.

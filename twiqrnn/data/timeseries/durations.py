@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import pydantic
 
-from twiqrnn.config import Settings
 from twiqrnn.errors import InputError
+from twiqrnn.schemas import Settings
 
 Unit = Literal["units", "seconds", "business_days", "months"]
 DAY = 86_400.0

@@ -16,11 +16,11 @@ from twiqrnn.experiments.comparison.plots import draw
 from twiqrnn.experiments.comparison.ranking import rank, summarise
 from twiqrnn.experiments.comparison.trials import arguments, evaluate, scored_steps
 from twiqrnn.experiments.outputs import experiment_files, write_results
-from twiqrnn.experiments.tasks import Run, run_table, task_key
+from twiqrnn.experiments.tasks import TrialRun, run_table, task_key
 from twiqrnn.forecasting import FitConfig
+from twiqrnn.forecasting.columns import read_to_fit
 from twiqrnn.forecasting.fitting import check_fittable
 from twiqrnn.forecasting.fitting.holdout import Holdout
-from twiqrnn.forecasting.sources import read_to_fit
 
 __all__ = ["Config", "run"]
 
@@ -46,7 +46,7 @@ def _check(name: str, data: Dataset, settings: FitConfig) -> None:
         raise InputError(f"data set {name}: {error}") from None
 
 
-def _runs(config: Config) -> Iterator[Run]:
+def _runs(config: Config) -> Iterator[TrialRun]:
     """Each run's labels in the table, and the arguments of its task."""
 
     @cache

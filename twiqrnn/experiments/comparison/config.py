@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 
-from twiqrnn.config import Settings, set_key
 from twiqrnn.data import EXAMPLES, load_example
 from twiqrnn.errors import checked_choice, validated
 from twiqrnn.experiments import Distinct, Experiment, Seeds
 from twiqrnn.experiments.baselines.tuning import MAX_TRIALS
 from twiqrnn.forecasting.settings import FitConfig
+from twiqrnn.schemas import Settings, set_key
 
 MAX_RUNS = 20_000
 ModelName = Literal["qrnn", "persistence", "seasonal_naive", "ar", "esn", "gru", "lstm"]

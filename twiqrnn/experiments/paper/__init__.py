@@ -14,7 +14,7 @@ from twiqrnn.experiments.paper import plots, signals
 from twiqrnn.experiments.paper.config import Config
 from twiqrnn.experiments.paper.signals import ROWS, TRAINING_ROWS, WarpedSignal
 from twiqrnn.experiments.paper.trials import Trial, run_trial
-from twiqrnn.experiments.tasks import Run, run_table
+from twiqrnn.experiments.tasks import TrialRun, run_table
 from twiqrnn.models.sqrnn import SQRNN
 
 __all__ = ["Config", "run"]
@@ -59,7 +59,7 @@ def _check(trial: Trial) -> None:
         trial.as_published()
 
 
-def _runs(config: Config, tasks: dict[str, WarpedSignal]) -> Iterator[Run]:
+def _runs(config: Config, tasks: dict[str, WarpedSignal]) -> Iterator[TrialRun]:
     for task, (name, recipe) in product(tasks, config.recipes.items()):
         for model, seed in product(recipe.models, range(config.trials)):
             trial = Trial(tasks[task], config.stochastic, model, recipe, seed)

@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from twiqrnn.config import Settings
 from twiqrnn.experiments import Distinct, Experiment
+from twiqrnn.schemas import Settings
 from twiqrnn.training import Alternating
 
 ModelName = Literal["plain", "known", "learnt", "lstm"]

@@ -48,7 +48,8 @@ class Trial:
     def network(self, gate: Gate | None, readout: str, rng: np.random.Generator) -> Recurrent:
         """A network with new angles."""
         drawn = {"seed": self.seed} if self.recipe.cell.get("kind") == "ising" else {}
-        cell = named_cell(**{"kind": None} | drawn | self.recipe.cell)
+        settings = drawn | self.recipe.cell
+        cell = named_cell(str(settings.pop("kind", None)), **settings)
         if self.stochastic:
             return SQRNN(cell, gate=gate, readout=readout, seed=rng)
         head = "mean_z" if self.recipe.training == "paper" else "outcomes"

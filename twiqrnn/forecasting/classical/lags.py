@@ -12,7 +12,7 @@ import numpy as np
 import pydantic
 
 from twiqrnn.arrays import padded
-from twiqrnn.config import Settings
+from twiqrnn.schemas import Settings
 
 Lag = Annotated[int, pydantic.Field(ge=0, le=10**7)]
 

@@ -14,8 +14,8 @@ import numpy as np
 import pydantic
 import scipy.special
 
-from twiqrnn.config import Settings
 from twiqrnn.forecasting.classical import smoothing_kernels as kernels
+from twiqrnn.schemas import Settings
 
 _GAINS = (0.02, 0.1, 0.3, 0.6, 1.0)  # The share of an error by which a level moves.
 Season = Annotated[int, pydantic.Field(ge=2, le=10**6)]

@@ -13,7 +13,7 @@ from twiqrnn.data import Dataset, Series, write_csv
 from twiqrnn.errors import InputError, validated
 from twiqrnn.forecasting.blend import Blend
 from twiqrnn.forecasting.fitting.autoregression import fit_horizon, fit_leads
-from twiqrnn.forecasting.fitting.calibration import TrainedCircuit, calibrate, fit_blends
+from twiqrnn.forecasting.fitting.blending import TrainedCircuit, calibrate, fit_blends
 from twiqrnn.forecasting.fitting.holdout import FitBatch, Holdout
 from twiqrnn.forecasting.fitting.preparation import prepare
 from twiqrnn.forecasting.fitting.search import (

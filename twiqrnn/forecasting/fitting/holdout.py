@@ -23,6 +23,7 @@ from twiqrnn.data.timeseries.series import is_regular
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.classical.lags import InputHistories, steps_after
 from twiqrnn.forecasting.classical.smoothing import Smoothing
+from twiqrnn.forecasting.columns import SHORTEST_CUT, own_input, read_to_fit, within_budget
 from twiqrnn.forecasting.inputs import (
     Normalisation,
     PreparedSteps,
@@ -33,7 +34,6 @@ from twiqrnn.forecasting.inputs import (
 )
 from twiqrnn.forecasting.recipe import counts_time
 from twiqrnn.forecasting.settings import FitConfig
-from twiqrnn.forecasting.sources import SHORTEST_CUT, own_input, read_to_fit, within_budget
 
 MIN_ROWS = 20
 MAX_INPUTS = 256

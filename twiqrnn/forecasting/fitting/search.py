@@ -18,11 +18,11 @@ from twiqrnn.cells import Cell, named_cell
 from twiqrnn.data.timeseries.layout import NONE
 from twiqrnn.errors import InputError
 from twiqrnn.forecasting.classical.lags import LinearMap
+from twiqrnn.forecasting.columns import within_budget
 from twiqrnn.forecasting.fitting.autoregression import ARForm, ClassicalFit
 from twiqrnn.forecasting.fitting.holdout import FitBatch
 from twiqrnn.forecasting.inputs import Encoding
 from twiqrnn.forecasting.settings import SIZES, FitConfig
-from twiqrnn.forecasting.sources import within_budget
 from twiqrnn.gating import Schedule
 from twiqrnn.gating.gates import Gate, TimestampGate
 from twiqrnn.gating.holds import hold_gates
