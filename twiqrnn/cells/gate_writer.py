@@ -1,20 +1,17 @@
 """Write down a cell's gates one by one, to make a ``Circuit`` of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, Protocol
 
 import numpy as np
 
 from twiqrnn.cells.circuit import Circuit
-from twiqrnn.cells.quantum_gates import Evolution, Named, QuantumGate, Rotation, Unitary
+from twiqrnn.cells.quantum_gates import Evolution, Named, PauliSum, QuantumGate, Rotation, Unitary
 from twiqrnn.cells.symbols import Recorder, is_symbolic, real
 from twiqrnn.errors import InputError
 
 MAX_GATES = 100_000
-
-# A Hamiltonian Σ c P: each coefficient c with its Pauli word P, as in (0.5, {0: "Z", 2: "Z"}).
-PauliSum = Sequence[tuple[Any, Mapping[Any, str]]]
 
 
 class GateWriter(Protocol):

@@ -4,14 +4,17 @@ Wires are numbered with the memory first. In a matrix, the gate's first wire is 
 significant bit. (Elsewhere in twiqrnn, a ``Gate`` is the time gate that sets the rates.)
 """
 
-from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import scipy.linalg
 from pydantic import Field, NonNegativeInt, model_validator
 
 from twiqrnn.schemas import Settings
+
+# A Hamiltonian Σ c P: each coefficient c with its Pauli word P, as in (0.5, {0: "Z", 2: "Z"}).
+PauliSum = Sequence[tuple[Any, Mapping[Any, str]]]
 
 _ROW_ENTRIES = {"I": (1, 1), "X": (1, 1), "Y": (-1j, 1j), "Z": (1, -1)}
 

@@ -7,8 +7,7 @@ import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
 
-from twiqrnn.cells.gate_writer import PauliSum
-from twiqrnn.cells.quantum_gates import FixedGate, Named, Rotation, Unitary
+from twiqrnn.cells.quantum_gates import FixedGate, Named, PauliSum, Rotation, Unitary
 
 if TYPE_CHECKING:
     from twiqrnn.cells.circuit import Circuit

@@ -12,7 +12,7 @@ import scipy.linalg
 from pennylane.operation import Operator
 
 from twiqrnn.cells import Circuit
-from twiqrnn.cells.quantum_gates import Evolution, Rotation
+from twiqrnn.cells.quantum_gates import Evolution, Rotation, pauli_sum
 from twiqrnn.cells.queuing import fixed_operation
 from twiqrnn.errors import InputError
 from twiqrnn_devices import Template
@@ -107,17 +107,13 @@ def _rotation(
     return before, _fixed(rotation, control), after
 
 
-def _pauli(word: str) -> np.ndarray:
-    if len(word) > MAX_EVOLVED_WIRES:
+def _evolved(terms: dict[str, float]) -> np.ndarray:
+    if (wires := len(next(iter(terms)))) > MAX_EVOLVED_WIRES:
         raise InputError(
-            f"on a device a time evolution may span {MAX_EVOLVED_WIRES} wires, got {len(word)}: "
+            f"on a device a time evolution may span {MAX_EVOLVED_WIRES} wires, got {wires}: "
             "write it as gates, as IsingCell does with trotter_steps"
         )
-    return qml.pauli.PauliWord(dict(enumerate(word))).to_mat(range(len(word)))
-
-
-def _evolved(terms: dict[str, float]) -> np.ndarray:
-    return scipy.linalg.expm(-1j * sum(weight * _pauli(word) for word, weight in terms.items()))
+    return scipy.linalg.expm(-1j * pauli_sum(terms))
 
 
 def _commute(one: str, other: str) -> bool:

@@ -3,18 +3,20 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 
-from twiqrnn_devices.compiling import packing
+from twiqrnn_devices.compiling import cost, limits, packing
 from twiqrnn_devices.compiling.compiler import Compiler
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.simulating.line_simulator import LineSimulator, line_simulators
 from twiqrnn_devices.tapes.program import Program
 from twiqrnn_devices.tapes.statistics import MeasuredTape
+
+_DECOUPLED_GROWTH = 4  # The sampler adds at most two pulses and three delays to each wait.
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,20 @@ class Arrangement:
     @functools.cached_property
     def _simulators(self) -> list[LineSimulator]:
         return line_simulators(self.compiler, self.programs, self.seats, decoupling=self.decoupling)
+
+    @functools.cached_property
+    def loads(self) -> list[limits.Load]:
+        """Each ``packed`` program's duration and its share of IBM's limits, but for its size."""
+        return cost.loads(self.packed, self.compiler, self.rep_delay)
+
+    @functools.cached_property
+    def checked_loads(self) -> list[limits.Load]:
+        """``loads`` with their sizes. Each circuit is built for that, and checked as IBM would."""
+        growth, found = _DECOUPLED_GROWTH if self.decoupling else 1, []
+        for load, circuit in zip(self.loads, self.circuits(), strict=True):
+            limits.check_circuit(circuit, self.compiler.target)
+            found.append(replace(load, size=growth * limits.upload_size(circuit)))
+        return found
 
     def simulate(self, circuit: int, shots: int, rng: np.random.Generator) -> np.ndarray:
         """Trajectories of a ``packed`` program, a line at a time: ``(shots, bits)``."""

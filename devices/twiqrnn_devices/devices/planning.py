@@ -1,17 +1,15 @@
 """The jobs that a batch would be sent as, and their price. Nothing here submits one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from twiqrnn_devices.budget import Budget
-from twiqrnn_devices.compiling import cost, limits
+from twiqrnn_devices.compiling import limits
 from twiqrnn_devices.compiling.limits import Pub
 from twiqrnn_devices.compiling.targets import qubit_properties
 from twiqrnn_devices.devices.arrangement import Arrangement
 from twiqrnn_devices.service.records import Job, shots_taken, sound
 from twiqrnn_devices.tapes.program import Measurements
-
-_DECOUPLED_GROWTH = 4  # The sampler adds at most two pulses and three delays to each wait.
 
 
 @dataclass(frozen=True)
@@ -90,16 +88,12 @@ class Plan:
         self.stretch = max([1.0, *(job.slowness for job in known)])
         taken = shots_taken(self.earlier)
         self._left = [max(one.shots - taken[i], 0) for i, one in enumerate(arrangement.packed)]
-        self._loads = cost.loads(arrangement.packed, arrangement.compiler, arrangement.rep_delay)
+        self._loads = arrangement.loads
         self._split()
         self.budget = budget_for(self.seconds)
         if refuse:
             self.budget.check([(self.seconds, 1)])
-        growth = _DECOUPLED_GROWTH if arrangement.decoupling else 1
-        for index, circuit in enumerate(arrangement.circuits()):
-            limits.check_circuit(circuit, arrangement.compiler.target)
-            size = growth * limits.upload_size(circuit)
-            self._loads[index] = replace(self._loads[index], size=size)
+        self._loads = arrangement.checked_loads
         self._split()
         if refuse:  # The sizes may have made more jobs.
             self.budget.check([(self.seconds, 1)])
