@@ -15,7 +15,14 @@ Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 
 
 class InputError(ValueError):
-    """An argument, a file or a setting is wrong. The command line prints it with no traceback."""
+    """An argument, a file or a setting is wrong. The command line prints it with no traceback.
+
+    Example:
+        >>> import twiqrnn
+        >>> twiqrnn.LineCell(entangler="cx")
+        Traceback (most recent call last):
+        twiqrnn.errors.InputError: entangler must be one of cz, zz; got 'cx'
+    """
 
     def __str__(self) -> str:
         return printable(super().__str__())

@@ -56,7 +56,14 @@ def _markdown(table: pd.DataFrame) -> str:
 
 
 def median_and_range(values: pd.Series) -> str:
-    """A cell such as ``0.13 (0.12-0.15)``. One value has no range."""
+    """A cell such as ``0.13 (0.12-0.15)``. One value has no range.
+
+    Example:
+        >>> import pandas as pd
+        >>> from twiqrnn.experiments.outputs import median_and_range
+        >>> median_and_range(pd.Series([0.12, 0.13, 0.15]))
+        '0.13 (0.12-0.15)'
+    """
     extremes = f" ({values.min():.3g}-{values.max():.3g})" if len(values) > 1 else ""
     return f"{values.median():.3g}{extremes}"
 

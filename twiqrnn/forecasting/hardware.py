@@ -86,6 +86,17 @@ def outlook(
         predictor: A loaded model.
         source: The data; ``rows``, ``device``, ``shots`` and ``seed`` are as for ``predict`` too.
         stderr: A wanted error bar in the data's units, for which to find the shots and the price.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.forecasting import load
+        >>> from twiqrnn.forecasting.hardware import outlook
+        >>> twiqrnn.QRNN(twiqrnn.LineCell(1, 1)).save("model.json")
+        >>> model, series = load("model.json"), np.sin(np.arange(60.0))
+        >>> found = outlook(model, series, device="fake_manila", stderr=0.005)
+        >>> found.quote.cost.jobs, found.shots > 4000
+        (1, True)
     """
     if stderr is not None and not 0 < stderr < math.inf:
         raise InputError(f"stderr must be a positive number, got {stderr}")
@@ -173,6 +184,17 @@ def adapt(
     Args:
         rows: By default the latest 500 that the model was fitted on.
         iterations: Of SPSA on the angles; see ``twiqrnn.chip.adaptation.adapt``.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> from twiqrnn.forecasting import load
+        >>> from twiqrnn.forecasting.hardware import adapt
+        >>> twiqrnn.QRNN(twiqrnn.LineCell(1, 1)).save("model.json")
+        >>> model, series = load("model.json"), np.sin(np.arange(60.0))
+        >>> adapted, report = adapt(model, series, device="fake_manila", seed=0)
+        >>> report.facts["Rows"]
+        '60, run 1 time'
     """
     data, backend = predictor.read(source), get_backend(device, shots=shots)
     passes = predictor.passes(data)

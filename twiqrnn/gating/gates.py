@@ -36,6 +36,15 @@ class Gate(torch.nn.Module, SavedKind, family="gate"):
 
     Args:
         cap: The largest rate, or ``None``. Bernoulli gating needs rates of at most 1.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> class Daytime(twiqrnn.Gate):
+        ...     def advance(self, x, dt, state):
+        ...         return (x[..., 0] > 0) * dt, state
+        >>> twiqrnn.QRNN(gate=Daytime()).rates(np.array([[[0.5], [-0.5]]])).tolist()
+        [[1.0, 0.0]]
     """
 
     n_features: int | None = None
@@ -95,7 +104,14 @@ class Gate(torch.nn.Module, SavedKind, family="gate"):
 
 
 class ConstantGate(Gate):
-    """α_t = ``rate``: the known linear warp c(t) = rate · t."""
+    """α_t = ``rate``: the known linear warp c(t) = rate · t.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> twiqrnn.QRNN(gate=twiqrnn.ConstantGate(0.25)).rates(np.zeros((1, 3, 1))).tolist()
+        [[0.25, 0.25, 0.25]]
+    """
 
     kind = "constant"
     settings = ("rate",)
@@ -109,7 +125,15 @@ class ConstantGate(Gate):
 
 
 class TimestampGate(Gate):
-    """α_t = Δt / ``unit``: one application of the cell for each ``unit`` of time."""
+    """α_t = Δt / ``unit``: one application of the cell for each ``unit`` of time.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> model = twiqrnn.QRNN(gate=twiqrnn.TimestampGate(unit=2), gating="poisson")
+        >>> model.rates(np.zeros((1, 3, 1)), [1, 2, 6]).tolist()
+        [[0.5, 1.0, 3.0]]
+    """
 
     kind = "timestamp"
     settings = ("unit", "cap")
@@ -129,6 +153,12 @@ class WarpGate(Gate):
         warp: The values c(0), c(1), ..., which must not decrease. Time starts at 0, and c is
             linear between whole times. For c(t) = √t, pass ``np.sqrt(np.arange(steps + 1))``.
         cap: The largest rate.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> twiqrnn.QRNN(gate=twiqrnn.WarpGate([0, 1, 1.5])).rates(np.zeros((1, 2, 1))).tolist()
+        [[1.0, 0.5]]
     """
 
     kind = "warp"

@@ -52,6 +52,13 @@ def hold_gates(x: np.ndarray, training: np.ndarray | None = None) -> list[Change
     Args:
         x: Inputs, ``(batch, steps, features)``.
         training: The steps that may be looked at, ``(batch, steps)``. By default, all.
+
+    Example:
+        >>> import numpy as np
+        >>> from twiqrnn.gating.holds import hold_gates
+        >>> x = np.sin(np.arange(50.0))[None, :, None]
+        >>> len(hold_gates(x)), len(hold_gates(x.repeat(3, axis=1)))
+        (0, 1)
     """
     seen = np.ones(x.shape[:2], bool) if training is None else np.asarray(training, bool)
     batch, step = (index[-_MAX_CHANGES:] for index in (seen[:, 1:] & seen[:, :-1]).nonzero())

@@ -35,6 +35,15 @@ class RNNGate(Gate):
         inward: ``[W_x^h, b^h]``, of shape ``(hidden, n_features + 1)``.
         recurrent: W_h^h, of shape ``(hidden, hidden)``.
         outward: ``[W_x, b, W_h]``, of shape ``(n_features + 1 + hidden,)``.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> gate = twiqrnn.RNNGate()
+        >>> sum(weights.numel() for weights in gate.parameters())
+        6
+        >>> twiqrnn.QRNN(gate=gate).rates(np.zeros((2, 5, 1))).shape
+        torch.Size([2, 5])
     """
 
     kind = "rnn"
@@ -135,6 +144,13 @@ class ChangeGate(Gate):
         moved: The rate of an input that moves, likewise.
         hard: See ``harden``.
         cap: The largest rate.
+
+    Example:
+        >>> import numpy as np
+        >>> import twiqrnn
+        >>> held = np.array([0.1, 0.1, 0.1, 0.7, 0.7])[None, :, None]
+        >>> twiqrnn.QRNN(gate=twiqrnn.ChangeGate(hard=True)).rates(held).tolist()
+        [[1.0, 0.0, 0.0, 1.0, 0.0]]
     """
 
     kind = "change"

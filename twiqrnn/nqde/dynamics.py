@@ -24,7 +24,17 @@ TIME_DAMPING = 0.05
 
 
 class SolverError(CaseError):
-    """The equation could not be solved for one of the sequences."""
+    """The equation could not be solved for one of the sequences.
+
+    Example:
+        >>> import torch
+        >>> from twiqrnn.nqde import NQDE, SolverError
+        >>> try:
+        ...     NQDE(1, 2, seed=0)(torch.tensor([[[0.0], [1e9]]]))
+        ... except SolverError as error:
+        ...     print("radians" in str(error))
+        True
+    """
 
 
 class Solver(Settings):

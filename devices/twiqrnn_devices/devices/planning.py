@@ -30,6 +30,13 @@ class Estimate:
         lines: ``qubits``, as the lines that run side by side.
         earlier: How many of its jobs were sent before. They are not priced again.
         budget: The device's.
+
+    Example:
+        >>> import pennylane as qml
+        >>> tape = qml.tape.QuantumScript([qml.CNOT([0, 1])], [qml.sample()], shots=4000)
+        >>> cost = qml.device("twiqrnn.ibm", backend="fake_manila").estimate([tape])
+        >>> cost.two_qubit_gates, round(cost.qpu_seconds)
+        (1, 3)
     """
 
     backend: str
