@@ -33,7 +33,8 @@ def get_backend(
             ``default.mixed``, and 4,000 on Aer and IBM.
         noise: On ``exact``, a chip's: a name such as ``fake_marrakesh``, a saved calibration, a
             device with a chip, or a ``Noise``. On ``default.mixed``, a ``qml.NoiseModel``.
-        **settings: Keys of a device file, in place of the device's own.
+        **settings: Keys of a device file, in place of the device's own. A PennyLane device keeps
+            those that it was made with, such as ``qubits`` and ``budget``.
 
     Example:
         >>> import numpy as np
@@ -64,20 +65,21 @@ def get_backend(
 
 
 def _engine(base: EngineBackend, shots: int | None, noise: Any, settings: dict) -> Backend:
-    """With a chip's noise, the settings of circuits are that chip's."""
-    config = base.config
-    if noise is not None:
+    """With a chip's noise, the settings are that chip's, but for the engine's own ``window``."""
+    chip = base.noise if noise is None else noise
+    of_chip = {key: settings[key] for key in settings if chip is not None and key != "window"}
+    own = {key: settings[key] for key in settings if key not in of_chip}
+    if noise is not None or of_chip:
         from twiqrnn.backends.noise.profile import Noise, noisy_chip
 
-        if not isinstance(noise, Noise):
-            noise = noisy_chip(noise, **settings)
-        elif settings:
+        if not isinstance(chip, Noise):
+            chip = noisy_chip(chip, **of_chip)
+        elif of_chip:
             raise InputError(
-                f"{min(settings)} cannot change a Noise that is made: give it to Noise.of"
+                f"{min(of_chip)} cannot change a Noise that is made: give it to Noise.of"
             )
-    elif settings:
-        config = device_config(config, **settings)
-    return EngineBackend(config, shots or base.shots, base.noise if noise is None else noise)
+    config = device_config(base.config, **own) if own else base.config
+    return EngineBackend(config, shots or base.shots, chip)
 
 
 def run(

@@ -149,7 +149,11 @@ class Objective:
         given = {
             key for key, value in (options | {"state": self.state}).items() if value is not None
         }
-        given |= set() if self.model.noise is None else {"the model's noise"}
+        given |= self.backend.asked() & {"window"}
+        if self.model.noise is not None:
+            given.add("the model's noise")
+        elif self.backend.noise is not None:
+            given.add("noise")
         if self.loss == "joint" and (idle := given - {"device"}):
             raise InputError(
                 f"loss 'joint' is the likelihood of the ideal circuit from its start: leave out "

@@ -74,6 +74,9 @@ class DynamicBackend(DeviceBackend):
         keys = super().settable | ({"one_pass"} if self._can_skip_trajectories else set())
         return keys | ({"trotter_tolerance", "mitigation"} if self.on_chip else set())
 
+    def later_settings(self) -> dict[str, Any]:
+        return {"lines": self.device.lines, "run": self.ibm_run and self.ibm_run.name}
+
     @property
     def unrolled(self) -> bool:
         return self.config.unrolled

@@ -76,6 +76,10 @@ class DeviceBackend(Backend):
         """The keys of a device file that can still be set, now that the device exists."""
         return SHAPING | {"window"}
 
+    def later_settings(self) -> dict[str, Any]:
+        """What the device has been given since it was made, as keys of a device file."""
+        return {}
+
     @property
     def unrolled(self) -> bool:
         """Whether every application gets fresh qubits, as a deferred measurement would anyway."""

@@ -1,7 +1,7 @@
 """From a name, a file or a PennyLane device to a backend that runs circuits.
 
 A name or a file is first made into the PennyLane device that it stands for. From there on, nothing
-asks how the device was given.
+asks how the device was given, except that only such a device can be made again with other settings.
 """
 
 from typing import Any
@@ -44,15 +44,17 @@ def open_device(
             f"device must be {NAMES}; or a file or a PennyLane device; got {type(device).__name__}"
         )
     config = validated(DeviceConfig, dict(device.config) | settings, "device")
+    shots, noise = shots or device.shots, device.noise if noise is None else noise
     if idle := settings.keys() - device.settable:
+        if device.config.device != DeviceConfig().device:  # It was named, so make it again.
+            return open_device(device.config, shots, noise, device.later_settings() | settings)
         raise InputError(
             f"{min(idle)} cannot be set for a PennyLane device that exists: name the device "
             "instead, or give it the setting as you make it"
         )
     if config.export is None:
         config.check_source("device")
-    noise = device.noise if noise is None else noise
-    return type(device)(device.device, config, shots or device.shots, noise)
+    return type(device)(device.device, config, shots, noise)
 
 
 def _backend(
