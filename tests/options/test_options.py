@@ -13,14 +13,15 @@ import pandas as pd
 import pytest
 import torch
 import typer
+import yaml
 from option_table import CASES, EXEMPT, OTHERS, Late
 
 from twiqrnn import InputError
-from twiqrnn.circuits.config import DeviceConfig
 from twiqrnn.cli import app
 from twiqrnn_devices import DynamicCircuitError
 
 HERE = Path(__file__).parent
+API_PAGE = (HERE.parents[1] / "docs/api.md").read_text()
 PACKAGES = "twiqrnn", "twiqrnn.nqde", "twiqrnn.forecasting", "twiqrnn_devices"
 
 for module in pkgutil.iter_modules([str(HERE / "option_cases")]):
@@ -29,12 +30,23 @@ for module in pkgutil.iter_modules([str(HERE / "option_cases")]):
 
 def public_names():
     """Each function and class of the manual's API page and the stubs, by its shortest name."""
-    paths = re.findall(r"^::: (\S+)", (HERE.parents[1] / "docs/api.md").read_text(), re.M)
+    paths = re.findall(r"^::: (\S+)", API_PAGE, re.M)
     paths += [f"{one}.{name}" for one in PACKAGES for name in importlib.import_module(one).__all__]
     found = {}
     for path in sorted(paths, key=len):
         found.setdefault(pkgutil.resolve_name(path), path.removeprefix("twiqrnn."))
     return {name: value for value, name in found.items() if callable(value)}
+
+
+def public_methods(kind):
+    """Where a class's entry on the API page lists ``members``, its other methods are not public."""
+    entries = re.findall(r"^::: (\S+)\n +options: (.+)", API_PAGE, re.M)
+    shown = {pkgutil.resolve_name(path): yaml.safe_load(options) for path, options in entries}
+    members = shown.get(kind, {}).get("members")
+    for word, method in inspect.getmembers(kind, inspect.isroutine):
+        ours = str(getattr(method, "__module__", "")).startswith("twiqrnn")
+        if ours and word[0] != "_" and (members is None or word in (members or ())):
+            yield method
 
 
 def options_of(function):
@@ -53,16 +65,13 @@ def flags_of(name, command):
 
 def public_options():
     """Pairs of a name and an option. A method goes by its class's name, as in ``Gate.forward``."""
-    yield from (("device file", key) for key in DeviceConfig.model_fields)
     yield from flags_of("twiqrnn", typer.main.get_command(app))
     for name, value in public_names().items():
         if inspect.isclass(value) and issubclass(value, Exception):
             continue
         yield from ((name, option) for option in options_of(value))
-        methods = inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else ()
-        for word, method in methods:
-            if word[0] != "_" and str(getattr(method, "__module__", "")).startswith("twiqrnn"):
-                yield from ((method.__qualname__, option) for option in options_of(method))
+        for method in public_methods(value) if inspect.isclass(value) else ():
+            yield from ((method.__qualname__, option) for option in options_of(method))
 
 
 def test_every_option_has_a_case():

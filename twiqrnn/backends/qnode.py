@@ -67,7 +67,8 @@ def sequence_qnode(
         torch.Size([4, 6])
     """
     kind = getattr(qml, checked_choice("returns", returns, ["probs", "sample"]))
-    width = checked_count("n_features", n_features or cell.n_features or 1, 10**4)
+    width = (cell.n_features or 1) if n_features is None else n_features
+    width = checked_count("n_features", width, 10**4)
     schedule = Schedule.of(gating)
     backend = _checked(
         get_backend(device, shots=shots, noise=noise, source=source, unrolled=unrolled)
@@ -89,6 +90,8 @@ def sequence_qnode(
         theta, rate = (np.array(v) if isinstance(v, list) else v for v in (theta, rate))
         sequences = _one_sequence(x) if inputs is None else _unflattened(inputs, width)
         request = Request(cell, theta, sequences, rate, schedule)
+        if n_features not in (None, found := request.x.shape[2]):
+            raise InputError(f"x has {found} features, but the QNode has n_features={n_features}")
         applied = _applications(request, qml.math.requires_grad(rate))
         if any(map(torch.is_tensor, (theta, sequences))):
             theta, sequences = request.theta, request.x

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from twiqrnn.arrays import to_numpy
+from twiqrnn.arrays import per_step, to_numpy, to_tensor
 from twiqrnn.backends.result import State
 from twiqrnn.backends.running import run
 from twiqrnn.engine.states import unpack
@@ -74,6 +74,7 @@ def memory_left(network: Network, x: Any, rate: Any = 1.0, noise: Any = None) ->
         raise InputError(
             f"x must have shape (batch, steps, features), none of them 0, got {x.shape}"
         )
-    rate, chunk = np.broadcast_to(rate, x.shape[:2]), max(_STEPS // (_PROBES * x.shape[1]), 1)
+    rate = to_numpy(per_step("rate", to_tensor("rate", rate), x.shape))
+    chunk = max(_STEPS // (_PROBES * x.shape[1]), 1)
     parts = (slice(first, first + chunk) for first in range(0, len(x), chunk))
     return np.concatenate([_memory_left(network, x[part], rate[part], noise) for part in parts])

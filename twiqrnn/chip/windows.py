@@ -90,8 +90,8 @@ class Windows:
             spans: The steps wanted of each sequence, by its number; by default, all.
         """
         xs, backend = [to_numpy(x) for x in xs], network.predicting_on(device, shots=shots)
-        spans = spans or {k: range(len(x)) for k, x in enumerate(xs)}
-        _check(xs, spans)
+        spans = {k: range(len(x)) for k, x in enumerate(xs)} if spans is None else spans
+        _check(xs, rates, spans)
         alphas = [network.rates(x[None])[0] for x in xs] if rates is None else rates
         settle = network.schedule.settle  # A window then ticks as the whole sequence does.
         counts = [
@@ -164,10 +164,14 @@ class Windows:
         return text + "; longer than usual, since the model does not forget" * self.uncut
 
 
-def _check(xs: list[np.ndarray], spans: dict[int, range]) -> None:
+def _check(xs: list[np.ndarray], rates: Sequence[Any] | None, spans: dict[int, range]) -> None:
     if not xs or any(x.ndim != 2 or not x.size for x in xs):
         shapes = [x.shape for x in xs[:3]]
         raise InputError(f"xs must be sequences of shape (steps, features), got {shapes}")
+    if rates is not None and [np.shape(own) for own in rates] != [x.shape[:1] for x in xs]:
+        raise InputError("rates must hold, for each sequence of xs, one rate for each of its steps")
+    if not spans:
+        raise InputError("spans must name the steps of at least one sequence")
     for k, span in spans.items():
         if not (0 <= k < len(xs) and 0 <= span.start < span.stop <= len(xs[k])):
             raise InputError(f"spans must hold steps of their sequences, got {span} of number {k}")

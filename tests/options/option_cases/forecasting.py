@@ -8,9 +8,10 @@ import pandas as pd
 from option_table import Late, acts, exempt, refused
 
 from option_cases import CELL, CHIP, afresh, command
-from twiqrnn import QRNNForecaster
+from twiqrnn import QRNN, ConstantGate, QRNNForecaster, device_config
 from twiqrnn.data import Layout, read_series
-from twiqrnn.forecasting import fit
+from twiqrnn.forecasting import fit, load
+from twiqrnn.forecasting.hardware import adapt, outlook
 
 TINY = {"n_memory": 1, "n_output": 1, "depth": 1}
 QUICK = {"iterations": 2, "candidates": 1, "ahead": 1, "linear": False}
@@ -171,3 +172,30 @@ acts("data.read_series", series_of(table), layout=Layout(inputs="x"))
 acts("data.read_series", series_of(table, layout=Layout(inputs="x", target="z")), need_target=False)
 acts("data.read_series", series_of(blank, layout=Layout(inputs="x", target="y")), need_inputs=False)
 exempt("they are the fields of a result", "forecasting.Report", "Score")
+
+
+def on_a_chip(function, **options):
+    QRNN(CELL).save("model.json")
+    return function(load("model.json"), np.sin(np.arange(42.0)), **options)
+
+
+def foreseen(**options):
+    return repr(on_a_chip(outlook, **{"device": CHIP, "seed": 0} | options))
+
+
+def adapted(**options):
+    return on_a_chip(adapt, **{"device": "exact", "shots": 20, "seed": 0} | options)[1].facts
+
+
+def foreseen_for_patterns(seed=0):
+    """The seed draws the gate patterns, and so decides which circuits are priced."""
+    QRNN(CELL, gate=ConstantGate(0.5)).save("model.json")
+    device = device_config(CHIP, source="host", patterns=2)
+    found = outlook(load("model.json"), np.sin(np.arange(12.0)), device=device, seed=seed)
+    return found.quote.cost.qpu_seconds
+
+
+OF_HARDWARE = {"rows": "0:41", "shots": 100}
+acts("forecasting.hardware.outlook", foreseen, **OF_HARDWARE, device="fake_lima", stderr=0.01)
+acts("forecasting.hardware.outlook", foreseen_for_patterns, seed=1)
+acts("forecasting.hardware.adapt", adapted, **OF_HARDWARE, device="aer", seed=1, iterations=1)

@@ -9,6 +9,7 @@ from option_table import Late, acts, refused
 import twiqrnn
 from option_cases import CELL, THETA, X, noise
 from twiqrnn import QRNN, SQRNN
+from twiqrnn.cells import BuiltInCell, named_cell
 
 
 def cell_of(kind, **fixed):
@@ -19,8 +20,8 @@ def cell_of(kind, **fixed):
     return probe
 
 
-def own_cell(**options):
-    return twiqrnn.outcome_probs(twiqrnn.Cell(CELL, 1, 1, THETA.shape, **options), THETA, X)
+def own_cell(kind=twiqrnn.Cell, **options):
+    return twiqrnn.outcome_probs(kind(CELL, 1, 1, THETA.shape, **options), THETA, X)
 
 
 SIZES = {"n_memory": 2, "n_output": 2, "depth": 1}
@@ -29,6 +30,9 @@ acts("IsingCell", cell_of(twiqrnn.IsingCell), **SIZES, dt=0.5, trotter_steps=1, 
 acts("IsingCell", cell_of(twiqrnn.IsingCell), fields=[1, 1], couplings=[[0, 0], [1, 0]])
 acts("IsingCell", cell_of(twiqrnn.IsingCell), reupload=True, shared_angles=True)
 refused("Cell", own_cell, n_features=2)
+refused("cells.BuiltInCell", partial(own_cell, BuiltInCell), n_features=2)
+refused("cells.named_cell", cell_of(partial(named_cell, "line")), no_such_option=1)
+acts("cells.named_cell", cell_of(partial(named_cell, "line")), depth=1)
 acts("Cell.initial_theta", twiqrnn.IsingCell().initial_theta, seed=1)
 acts("LineCell.initial_theta", CELL.initial_theta, seed=1)
 

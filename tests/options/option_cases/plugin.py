@@ -28,7 +28,8 @@ exempt(
     *(f"DynamicDevice.{name}" for name in ("execute", "preprocess_transforms")),
     "DynamicDevice.setup_execution_config",
 )
-exempt("only the devices pass them", "DynamicDevice.arrange", "Ledger.add", "Ledger.update")
+exempt("only the devices pass them", "DynamicDevice.arrange")
+exempt("only a device makes one, in prepare", PLUGIN + "PreparedBatch")
 
 
 def circuit(angle=1.0):

@@ -57,7 +57,9 @@ def qnode(device="default.mixed", **options):
 
 acts("sequence_qnode", qnode, device="aer", gating="clock", shots=10, seed=1, source="coherent")
 acts("sequence_qnode", qnode, unrolled=True, noise=FLIPS, returns="sample")
-refused("device file", lambda **keys: qnode(device_config(CHIP, **keys)), mitigation=True, window=2)
+refused(
+    "DeviceConfig", lambda **keys: qnode(device_config(CHIP, **keys)), mitigation=True, window=2
+)
 
 
 def estimate(cell=CELL, **options):
@@ -148,21 +150,21 @@ OF_A_CHIP = {"qubits": [2, 1, 0], "lines": 2, "decoupling": True, "mitigation": 
 OF_A_CHIP |= {"rep_delay": 4e-4, "trotter_tolerance": 0.5}
 OF_JOBS = {"budget": 100, "run": "mine", "wait": False, "timeout": 5, "ledger": "jobs.sqlite"}
 
-acts("device file", on("exact"), device="aer", shots=10)
-acts("device file", on("aer"), backend=CHIP, calibration=Late(calibration), one_pass=True)
-acts("device file", on("aer"), source="host", unrolled=True)
-acts("device file", on("aer", source="host"), patterns=2)
-acts("device file", on(CHIP), qubits=[2, 1, 0], mitigation=True, ledger="jobs.sqlite")
-acts("device file", on(CHIP, source="host", patterns=2, shots="exact"), decoupling=True)
-acts("device file", partial(estimate, ISING), trotter_tolerance=0.5, rep_delay=4e-4, budget=100)
-acts("device file", partial(estimate, device="fake_guadalupe", rate=1, shots=10**5), lines=2)
-acts("device file", windows, window=20)
-acts("device file", recorded, run="mine")
-acts("device file", waited, wait=False, timeout=5)
-acts("device file", replayed, export=Late(lambda: exported(1)))
-refused("device file", on("exact"), **OF_CIRCUITS, **OF_A_CHIP, **OF_JOBS, window=2, backend=CHIP)
-refused("device file", on("default.mixed"), **OF_A_CHIP, **OF_JOBS, calibration="chip.json")
-refused("device file", on("aer"), **OF_A_CHIP, **OF_JOBS, window=2, export="run.zip")
-refused("device file", on("aer", backend=CHIP), **OF_JOBS)
-refused("device file", on(CHIP, ledger="jobs.sqlite"), one_pass=True)
-refused("device file", replayed, **OF_JOBS, lines=2, decoupling=True)
+acts("DeviceConfig", on("exact"), device="aer", shots=10)
+acts("DeviceConfig", on("aer"), backend=CHIP, calibration=Late(calibration), one_pass=True)
+acts("DeviceConfig", on("aer"), source="host", unrolled=True)
+acts("DeviceConfig", on("aer", source="host"), patterns=2)
+acts("DeviceConfig", on(CHIP), qubits=[2, 1, 0], mitigation=True, ledger="jobs.sqlite")
+acts("DeviceConfig", on(CHIP, source="host", patterns=2, shots="exact"), decoupling=True)
+acts("DeviceConfig", partial(estimate, ISING), trotter_tolerance=0.5, rep_delay=4e-4, budget=100)
+acts("DeviceConfig", partial(estimate, device="fake_guadalupe", rate=1, shots=10**5), lines=2)
+acts("DeviceConfig", windows, window=20)
+acts("DeviceConfig", recorded, run="mine")
+acts("DeviceConfig", waited, wait=False, timeout=5)
+acts("DeviceConfig", replayed, export=Late(lambda: exported(1)))
+refused("DeviceConfig", on("exact"), **OF_CIRCUITS, **OF_A_CHIP, **OF_JOBS, window=2, backend=CHIP)
+refused("DeviceConfig", on("default.mixed"), **OF_A_CHIP, **OF_JOBS, calibration="chip.json")
+refused("DeviceConfig", on("aer"), **OF_A_CHIP, **OF_JOBS, window=2, export="run.zip")
+refused("DeviceConfig", on("aer", backend=CHIP), **OF_JOBS)
+refused("DeviceConfig", on(CHIP, ledger="jobs.sqlite"), one_pass=True)
+refused("DeviceConfig", replayed, **OF_JOBS, lines=2, decoupling=True)

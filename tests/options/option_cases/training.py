@@ -51,6 +51,13 @@ squared, joint = loss_of(objective), loss_of(stochastic, loss="joint")
 OF_A_HEAD = {"fit_head": False, "for_shots": 10}
 acts("training.Objective", squared, rate=1, weight=[1, 2, 3, 4], patterns=2, **OF_A_HEAD)
 acts("training.Objective", squared, shots=10, noise=Late(noise))
+acts("training.Objective", squared, linear=X**2, ridge=0.1)
+acts("training.Objective", loss_of(objective, patterns=2), ridge=0.1)
+acts("training.Objective", loss_of(objective, fit_head=False), ridge=0.1)
+refused("training.Objective", loss_of(objective, patterns=2), linear=X)
+refused("training.Objective", loss_of(objective, fit_head=False), linear=X)
+refused("training.Objective", squared, linear=X[:, :3], ridge=-1)
+refused("training.Objective", loss_of(stochastic), linear=X, ridge=0.1)
 acts("training.Objective", loss_of(stochastic), loss="joint", noise=Late(noise))
 refused("training.Objective", squared, no_such_option=1, records=True, seed=1)
 refused("training.Objective", loss_of(objective, shots=100), for_shots=10)
@@ -85,3 +92,11 @@ acts("training.SPSA", by(SPSA), step=0.5, perturbation=0.2, stability=0)
 acts("training.ParameterShift", by(ParameterShift), learning_rate=0.2)
 alternating = by(Alternating, evaluations=1, gate_steps=1)
 acts("training.Alternating", alternating, evaluations=5, radius=1, gate_steps=2, learning_rate=1)
+
+
+def requested(seed=0):
+    made = objective(shots=10)
+    return made.backend.prepare(made.request(seed=seed)).run()
+
+
+acts("Objective.request", requested, seed=1)
