@@ -6,9 +6,9 @@ import pytest
 from qiskit.circuit import Instruction
 from qiskit.circuit.library import CZGate, XGate
 from qiskit.transpiler import InstructionProperties
-from twiqrnn.circuits.calibrations import save_calibration
 
 import twiqrnn
+from twiqrnn.backends.devices.calibrations import save_calibration
 from twiqrnn.circuits.config import device_config
 from twiqrnn_devices import AerDevice
 from twiqrnn_devices.compiling.calibration import Calibration, SavedBackend

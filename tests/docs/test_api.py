@@ -1,4 +1,4 @@
-"""The API page has every name that the manual and the tutorials use, each with a working example."""
+"""The API page has every name that the manual and tutorials use, each with a working example."""
 
 import doctest
 import importlib

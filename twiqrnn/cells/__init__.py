@@ -1,4 +1,9 @@
-"""One time step as a circuit. Importing a built-in cell here registers its kind."""
+"""One time step as a circuit. Importing a built-in cell here registers its kind.
+
+A ``Cell`` (``base``) becomes a ``Circuit`` of ``quantum_gates``, whose angles are ``formulas``. A
+built-in cell such as ``line`` writes that through a ``gate_writer``. A user's PennyLane function is
+called once on ``symbols``, by ``tracing``. ``queuing`` goes the other way, back to PennyLane.
+"""
 
 from twiqrnn.cells.base import BuiltInCell as BuiltInCell
 from twiqrnn.cells.base import Cell as Cell

@@ -1,4 +1,8 @@
-"""Losses and optimisers."""
+"""Losses and optimisers.
+
+``trainer`` runs ``lbfgs`` or one of the ``methods`` on an ``objective``, with ``checkpoints``, and
+on a chip after ``pricing``. ``selection`` trains many candidates and keeps the best.
+"""
 
 from twiqrnn.training.checkpoints import load_checkpoint
 from twiqrnn.training.lbfgs import minimise
