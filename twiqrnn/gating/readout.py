@@ -92,8 +92,11 @@ class Readout(NamedRule, family="readout"):
     def tally(self, records: Records, n_outcomes: int) -> np.ndarray:
         """How many shots read each outcome, ``(batch, steps, n_outcomes)``."""
         table = self.table(n_outcomes)
-        table = np.full(n_outcomes, -1) if table is None else table.astype(np.int64)
-        return _tally(np.ascontiguousarray(records.outcomes), records.counts > 0, table)
+        # Shots that are left out are counted past the last outcome.
+        skipped = np.full(n_outcomes, n_outcomes) if table is None else table
+        reads = np.stack([skipped, np.arange(n_outcomes)]).astype(np.uint16)
+        applied = (records.counts > 0).view(np.uint8)
+        return _tally(np.ascontiguousarray(records.outcomes), applied, reads)[..., :-1]
 
     def shots_read(self, tally: np.ndarray, more: str = "shots") -> np.ndarray:
         """The shots behind each step of a tally. A step with none has no result, and is refused."""
@@ -113,16 +116,14 @@ class Readout(NamedRule, family="readout"):
 
 
 @compiler()
-def _tally(outcomes: np.ndarray, applied: np.ndarray, table: np.ndarray) -> np.ndarray:
+def _tally(outcomes: np.ndarray, applied: np.ndarray, reads: np.ndarray) -> np.ndarray:
+    """Count ``reads[whether the cell was applied, the latest outcome]`` over the shots."""
     batch, shots, steps = outcomes.shape
-    tally = np.zeros((batch, steps, len(table)))
+    tally = np.zeros((batch, steps, reads.shape[1] + 1))
     for b in range(batch):
         for shot in range(shots):
             for t in range(steps):
-                latest = np.int64(outcomes[b, shot, t])
-                read = latest if applied[b, shot, t] else table[latest]
-                if read >= 0:
-                    tally[b, t, read] += 1
+                tally[b, t, reads[applied[b, shot, t], outcomes[b, shot, t]]] += 1
     return tally
 
 
