@@ -39,11 +39,11 @@ PEERS = {
     "tensorcircuit-ng": lambda *problem: [peers.tensorcircuit_scan(*problem)],
     "default.mixed": lambda *problem: [peers.default_mixed(*problem)],
 }
-CASES = [  # Memory qubits, sequences, steps, and the speed-up wanted over each peer.
-    (3, 1, 200, {"JAX scan": 2, "tensorcircuit-ng": 40, "default.mixed": 1000}),
-    (3, 64, 200, {"JAX scan": 8}),
-    (3, 1, 10_000, {"JAX scan": 5}),
-    (5, 16, 200, {"JAX scan": 2}),
+CASES = [  # Memory qubits, sequences, steps, and the peers.
+    (3, 1, 200, PEERS),
+    (3, 64, 200, ["JAX scan"]),
+    (3, 1, 10_000, ["JAX scan"]),
+    (5, 16, 200, ["JAX scan"]),
 ]
 
 
@@ -59,13 +59,13 @@ def timed(evaluate, theta, expected=None):
 
 def rows():
     rng = np.random.default_rng(0)
-    for n_memory, batch, steps, targets in CASES:
+    for n_memory, batch, steps, names in CASES:
         cell = twiqrnn.IsingCell(n_memory, 3)
         x, rate = rng.uniform(-1, 1, (batch, steps, 1)), rng.uniform(0, 1, (batch, steps))
         problem, theta = (cell, x, rate, rng.normal(size=8)), cell.initial_theta(rng)
         ours, first, values = timed(with_torch(*problem), theta)
         other = timed(with_autograd(*problem), theta, values)[0]
-        for name, target in targets.items():
+        for name in names:
             peer, peer_first = min(timed(f, theta, values)[:2] for f in PEERS[name](*problem))
             yield [
                 f"{n_memory}+3, {batch} × {steps:,}",
@@ -73,11 +73,10 @@ def rows():
                 name,
                 show_time(peer),
                 f"{peer / ours:,.1f}×",
-                f"{target:,}×",
                 f"{show_time(first)} / {show_time(peer_first)}",
             ]
 
 
 if __name__ == "__main__":
-    header = ["Qubits, batch × steps", "torch", "autograd", "Peer", "Its time", "Speed-up", "Goal"]
+    header = ["Qubits, batch × steps", "torch", "autograd", "Peer", "Its time", "Speed-up"]
     print_table([*header, "First call, ours / peer"], rows())

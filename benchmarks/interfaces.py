@@ -91,6 +91,8 @@ def forecasting(folder):
 
     predict = command("predict", "--out", folder / "p.csv")
     yield row("`twiqrnn predict`", "Imports", (300, 30_000), predict, warm=False)
+    on_chip = command("predict", "--out", folder / "p.csv", "--device", "fake_marrakesh")
+    yield row("The same on `fake_marrakesh`", "Imports", (300, 3000), on_chip, warm=False)
     estimate = command("estimate", "--device", "fake_marrakesh")
     yield row("`twiqrnn estimate`", "Imports", (300, 3000), estimate, warm=False)
 
@@ -108,15 +110,17 @@ def classifying():
 
 
 def cold_starts(folder):
+    predicted = folder / "model.json", folder / "300.csv", "--out", folder / "p.csv"
     python = partial(process, sys.executable, "-c")
     gradient = "import torch, twiqrnn; twiqrnn.QRNN()(torch.rand(1, 99, 1)).sum().backward()"
     for name, work in {
         "`twiqrnn --help`": process(*COMMAND, "--help"),
-        "Imports: torch, numba, pandas, PennyLane": python("import torch,numba,pandas,pennylane"),
+        "Importing torch, pandas and numba": python("import torch, pandas, numba"),
+        "`twiqrnn predict`, 300 rows": process(*COMMAND, "predict", *predicted),
         "A first gradient": python(gradient),
         "The same with nothing compiled yet": python(gradient, NUMBA_CACHE_DIR=str(folder)),
     }.items():
-        yield name, show_time(best_time(work))
+        yield name, show_time(best_time(work, 6))
 
 
 if __name__ == "__main__":
