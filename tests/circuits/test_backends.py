@@ -120,6 +120,13 @@ def test_any_installed_pennylane_device_has_a_name(small, series):
     assert repr(twiqrnn.get_backend("twiqrnn.aer")) == repr(twiqrnn.get_backend("aer"))
 
 
+def test_exact_shots_are_an_argument_too(small, series):
+    arguments = *small, *series(3)
+    for device in ("exact", "aer", qml.device("twiqrnn.aer"), twiqrnn.get_backend("aer", shots=5)):
+        found = twiqrnn.outcome_probs(*arguments, device=device, shots="exact")
+        assert found == pytest.approx(twiqrnn.outcome_probs(*arguments), abs=1e-9)
+
+
 def test_a_chain_of_coins_draws_the_poisson_law():
     rate = np.r_[0, np.random.default_rng(0).uniform(0, 20, 300), 100]
     applied = Applications.tossed(*twiqrnn.Schedule.of("poisson").law(torch.from_numpy(rate)))

@@ -139,6 +139,11 @@ class Leaky(twiqrnn.Schedule):
         return torch.stack([1 - rate, rate / 2], -1)
 
 
+class InNumpy(twiqrnn.Schedule):
+    def probabilities(self, rate):
+        return np.stack([1 - rate, rate], -1)
+
+
 class Beyond(twiqrnn.Readout):
     def skipped(self, n_outcomes):
         return [n_outcomes] * n_outcomes
@@ -154,6 +159,8 @@ class Flipped(twiqrnn.Readout):
     [
         (lambda: probs(0.5, Leaky()), "'Leaky': probabilities must add up to 1"),
         (lambda: probs(0.5, "bernoulli", Beyond()), "must list 4 outcomes"),
+        (lambda: probs(0.5, Rounding), r"pass Rounding\(\)"),
+        (lambda: probs(0.5, InNumpy()), "must compute with torch"),
         (lambda: probs(0.5, "rounding", "probe"), "at most once"),
         (lambda: twiqrnn.QRNN(readout=Flipped()).to_dict(), "Flipped must set `kind`"),
         (lambda: twiqrnn.SQRNN(CELL, readout=Flipped()).log_likelihood(X, 0 * Y), "leave alone"),

@@ -86,7 +86,7 @@ def test_its_model_opens_without_the_module(kind, settings, n_memory, forget):
         ("./my_cells.py:ready", {}, "module:name"),
         ("my_cells:ready", {"depth": 2}, "ready Cell, so it takes no depth"),
         ("my_cells:made", {"depth": 2}, "'depth'. It takes n_memory"),
-        ("my_cells:step", {}, "It takes x, theta, memory, output"),
+        ("my_cells:step", {}, "wrap this step function"),
         ("my_cells:nothing", {}, "it made a NoneType"),
         ("my_cells:number", {}, "must be a Cell"),
     ],

@@ -4,6 +4,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 import torch
+from additions import AllOnes, Saturating, SizeGate
 
 import twiqrnn
 from twiqrnn import QRNN, InputError, Noise, device_config, train
@@ -31,23 +32,23 @@ def aer(backend):
 
 
 CHANGES = {
-    "noise added": lambda: ({}, {"noise": "fake_manila"}),
-    "another chip's noise": lambda: ({"noise": "fake_manila"}, {"noise": "fake_lima"}),
-    "other qubits' noise": lambda: (
+    "noise: added": lambda: ({}, {"noise": "fake_manila"}),
+    "noise: another chip": lambda: ({"noise": "fake_manila"}, {"noise": "fake_lima"}),
+    "noise: other qubits": lambda: (
         {"noise": Noise.of("fake_manila", CELL, qubits=[0, 1])},
         {"noise": Noise.of("fake_manila", CELL, qubits=[1, 2])},
     ),
-    "a noise model's size": lambda: (
+    "noise: a model's size": lambda: (
         {"device": "default.mixed", "noise": flips(0.1)},
         {"device": "default.mixed", "noise": flips(0.2)},
     ),
-    "state": lambda: ({"state": state(1)}, {"state": state(2)}),
-    "ridge": lambda: ({}, {"ridge": 0.1}),
-    "linear": lambda: ({"linear": X}, {"linear": X**2}),
+    "data: state": lambda: ({"state": state(1)}, {"state": state(2)}),
+    "loss: ridge": lambda: ({}, {"ridge": 0.1}),
+    "data: linear": lambda: ({"linear": X}, {"linear": X**2}),
     "source": lambda: ({"device": chip()}, {"device": chip(), "source": "host"}),
     "mitigation": lambda: ({"device": chip()}, {"device": chip(mitigation=True)}),
     "qubits": lambda: ({"device": chip(qubits=[0, 1])}, {"device": chip(qubits=[1, 2])}),
-    "a device object's chip": lambda: (
+    "chip": lambda: (
         {"device": aer("fake_manila"), "shots": 20},
         {"device": aer("fake_lima"), "shots": 20},
     ),
@@ -62,12 +63,35 @@ def test_a_change_is_refused_and_the_same_goes_on(change, tmp_path):
     path, (first, other), untouched = tmp_path / "run.json", CHANGES[change](), QRNN(CELL)
     run(first, 1, model := QRNN(CELL))
     saved = path.read_bytes()
-    with pytest.raises(InputError, match="other noise or device settings"):
+    with pytest.raises(InputError, match=f"with a change in the {change.split(': ')[0]}:"):
         run(other, 2, untouched)
     assert path.read_bytes() == saved
     assert untouched.to_dict() == QRNN(CELL).to_dict()
     run(CHANGES[change]()[0], 2, model)
     assert path.read_bytes() != saved
+
+
+def test_edited_code_under_the_same_name_is_refused(tmp_path, monkeypatch):
+    def run(iterations):
+        model = QRNN(CELL, gate=SizeGate(), gating="saturating", readout="all-ones")
+        return train(model, X, Y, iterations=iterations, checkpoint=tmp_path / "run.json")
+
+    run(1)
+    for owner, name, edited in [
+        (Saturating, "probabilities", lambda _, rate: torch.stack([1 - rate, rate], -1)),
+        (AllOnes, "skipped", lambda _, n: [0] * n),
+        (SizeGate, "advance", lambda self, x, dt, state: (dt * self.slope, state)),
+    ]:
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, name, edited)
+            with pytest.raises(InputError, match="change in the code"):
+                run(2)
+    assert run(2).loss < Y.var()
+
+
+def test_a_cell_that_uses_no_theta_gets_its_head():
+    cell = twiqrnn.Cell(lambda x, theta, memory, output: qml.RY(x[0], output[0]), 1, 1, 1)
+    assert train(QRNN(cell), X, np.cos(X[..., 0]), shots=None).loss < 1e-8
 
 
 def test_a_chip_by_name_resumes_as_a_device_and_with_more_budget(tmp_path):

@@ -167,7 +167,7 @@ def test_another_checkpoint_is_refused_and_kept(tmp_path):
     optimise(objective(), SPSA(), 2, checkpoint=path)
     saved = path.read_text()
     for problem, method in [(objective(steps=5), SPSA()), (objective(), SPSA(step=1))]:
-        with pytest.raises(InputError, match="another model, data, method or seed"):
+        with pytest.raises(InputError, match=r"with a change in the (data|method):"):
             optimise(problem, method, 2, checkpoint=path)
     assert path.read_text() == saved
     document = json.loads(saved)

@@ -1,5 +1,6 @@
 """The two ideas that every way of running shares: a backend, and a job that it has prepared."""
 
+import copy
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -99,13 +100,19 @@ class Backend(ABC):
         """
         return self
 
+    def without_shots(self) -> Self:
+        """The backend with exact probabilities in place of its shots."""
+        exact = copy.copy(self)
+        exact.config, exact.shots = self.config.model_copy(update={"shots": "exact"}), None
+        return exact
+
     def whole_chip(self, *, mitigable: bool = True) -> Self:
         """The backend with the defaults of a prediction: all good lines, and their mitigation."""
         return self
 
     @property
     def ibm_run(self) -> "Run | None":
-        """What counts the repeats and the QPU seconds, on a device that keeps IBM's rules."""
+        """What counts the repeats and the QPU seconds, on IBM's chips, real or fake."""
         return None
 
     def in_run(self, name: str) -> Self:
@@ -124,7 +131,7 @@ class Backend(ABC):
         return self
 
     def fingerprint(self, request: Request) -> dict[str, Any]:
-        """All about the backend that could change the result of ``request``, for a checkpoint."""
+        """All about the backend that could change the result of ``request``, by name."""
         return {"shots": self.shots}
 
 

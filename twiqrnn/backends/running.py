@@ -18,7 +18,7 @@ _IDEAL = EngineBackend(DeviceConfig(), None)
 
 
 def get_backend(
-    device: Any = "exact", *, shots: int | None = None, noise: Any = None, **settings: Any
+    device: Any = "exact", *, shots: int | str | None = None, noise: Any = None, **settings: Any
 ) -> Backend:
     """The backend that a name, a file or a PennyLane device stands for.
 
@@ -29,8 +29,8 @@ def get_backend(
         device: ``exact``, ``default.mixed``, ``aer``, ``ibm``, a chip such as ``fake_marrakesh``,
             the name of any installed PennyLane device, a device file, a ``DeviceConfig``, a
             PennyLane device or a ``Backend``.
-        shots: Trajectories to draw. By default the device's: exact probabilities on ``exact`` and
-            ``default.mixed``, and 4,000 on Aer and IBM.
+        shots: Trajectories to draw, or ``"exact"`` on a simulator. By default the device's: exact
+            probabilities on ``exact`` and ``default.mixed``, and 4,000 on Aer and IBM.
         noise: On ``exact``, a chip's: a name such as ``fake_marrakesh``, a saved calibration, a
             device with a chip, or a ``Noise``. On ``default.mixed``, a ``qml.NoiseModel``.
         **settings: Keys of a device file, in place of the device's own. A PennyLane device keeps
@@ -45,6 +45,8 @@ def get_backend(
         >>> twiqrnn.QRNN(twiqrnn.LineCell(1, 1))(np.zeros((1, 3, 1)), device=backend).shape
         torch.Size([1, 3, 1])
     """
+    if isinstance(shots, str) and shots == "exact":
+        return get_backend(device, noise=noise, **settings).without_shots()
     settings = {key: value for key, value in settings.items() if value is not None}
     if shots is not None:
         shots = checked_count("shots", shots, MAX_SHOTS)

@@ -28,6 +28,10 @@ def named_cell(kind: str, **settings: Any) -> Cell:
         LineCell(n_memory=2, n_output=3, depth=1, entangler='cz')
     """
     if not (isinstance(kind, str) and ":" in kind):
+        if kind not in (kinds := [one for one in Cell.kinds if one != "traced"]):
+            raise InputError(
+                f"cell must be one of {', '.join(kinds)}, or module:name for your own; got {kind!r}"
+            )
         return _made(Cell.named(kind), kind, settings)
     found = _imported(kind)
     if isinstance(found, Cell) and settings:
@@ -40,8 +44,11 @@ def named_cell(kind: str, **settings: Any) -> Cell:
 
 def _imported(kind: str) -> Any:
     module_name, _, name = kind.partition(":")
-    if not all(part.isidentifier() for part in (*module_name.split("."), name)):
-        raise InputError(f"a cell is named as module:name, as in my_cells:ladder; got {kind!r}")
+    parts = *module_name.split("."), name
+    if module_name.endswith(".py") or not all(part.isidentifier() for part in parts):
+        raise InputError(
+            f"a cell is named as module:name, as in my_cells:ladder with no .py; got {kind!r}"
+        )
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # Last, so that no file there hides an installed package.
     importlib.invalidate_caches()
@@ -66,6 +73,8 @@ def _made(make: Callable[..., Any], kind: str, settings: dict[str, Any]) -> Cell
         cell = make(**settings)
     except TypeError as error:
         takes = ", ".join(inspect.signature(make).parameters) or "no settings"
+        if "theta" in takes.split(", "):
+            raise InputError(f"{what}; wrap this step function in twiqrnn.Cell(...)") from None
         raise InputError(f"cell {kind} cannot be made: {error}. It takes {takes}") from error
     if not isinstance(cell, Cell):
         raise InputError(f"{what}; it made a {type(cell).__name__}")

@@ -74,6 +74,11 @@ def _write(op: Operator, writer: CircuitWriter) -> None:
         raise InputError(f"a cell must be unitary, but this one holds {op.name}")
     if op.name in NAMED_GATES:
         writer.apply(op.name, op.wires)
+    elif op.num_params == 1 and op.has_generator and np.ndim(op.data[0]):
+        raise InputError(
+            f"{op.name} takes one angle, and got an array of shape {np.shape(op.data[0])}: x holds "
+            "all of a step's features, so write x[0] for the first"
+        )
     elif (terms := _exponent(op)) is not None:
         writer.exponentiate(terms, op.wires)
     elif op.has_decomposition and not isinstance(op, qml.QubitUnitary):

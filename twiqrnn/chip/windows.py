@@ -94,7 +94,7 @@ class Windows:
         _check(xs, rates, spans)
         alphas = [network.rates(x[None])[0] for x in xs] if rates is None else rates
         settle = network.schedule.settle  # A window then ticks as the whole sequence does.
-        counts = [
+        settled = [
             to_numpy(settle(to_tensor("rate", own)[None], np.zeros(1))[0])[0] for own in alphas
         ]
         length = backend.config.window
@@ -103,12 +103,12 @@ class Windows:
         whole = length == "none" and not any(span.start for span in spans.values())
         if not whole and fits(network.cell.n_memory, network.cell.n_output):
             ideal = backend.runs_circuits and not backend.on_chip
-            cutter = Cutter(network, xs, counts, None if ideal else network.noise)
+            cutter = Cutter(network, xs, settled, None if ideal else network.noise)
             windows, refused = cutter.windows(spans, length, cutter.tolerance(spans, backend.shots))
         x = padded([xs[w.sequence][w.start : w.stop] for w in windows])
         # The readout `probe` has nothing to read at rate 0.
         fill = float(Readout.of(network.readout).leaves_out(len(network.head)))
-        rate = padded([counts[w.sequence][w.start : w.stop] for w in windows], fill)
+        rate = padded([settled[w.sequence][w.start : w.stop] for w in windows], fill)
         return cls(network, backend, windows, x, rate, list(map(len, xs)), bool(refused))
 
     @property
@@ -142,13 +142,19 @@ class Windows:
     def measured(self, result: Result) -> Measured:
         """Join a result for these windows."""
         head, probs = to_numpy(self.network.head), to_numpy(result.probs)
-        readout = np.eye(len(head))
+        # Mitigation took out this chip's readout errors. The head was fitted with those of its
+        # training noise, so those are put in.
+        misreads = np.eye(len(head))
         if result.misreads is not None and self.network.noise is not None:
-            readout = self.network.noise.misreads(self.network.cell)
-        weights = readout @ head
+            misreads = self.network.noise.misreads(self.network.cell)
+        weights = misreads @ head
         outputs, errors = self.joined(probs @ weights), self.joined(result.stderr(weights))
         return Measured(
-            self.joined(probs @ readout), outputs, errors, result.lines, result.misreads is not None
+            self.joined(probs @ misreads),
+            outputs,
+            errors,
+            result.lines,
+            result.misreads is not None,
         )
 
     def run(self, seed: int | None = None) -> Measured:

@@ -58,7 +58,10 @@ def load_with_data(
 
 
 def same_jobs(name: str, model: Path, data: Path, rows: str | None) -> AbstractContextManager:
-    """A command is known by its files' names, so that it is the same when they have changed."""
+    """For the ledger: a block whose jobs are known by the command and the names of its files.
+
+    The same command then collects them, or if the files have changed, refuses to pay again.
+    """
     from twiqrnn.forecasting.forecaster import model_file
     from twiqrnn_devices.service.runs import command
 

@@ -129,7 +129,11 @@ class Forecaster(Predictor[ForecastPass]):
         return frame
 
     def network_on(self, backend: Backend) -> QRNN:
-        """A head that was adapted to a chip makes up for errors that an ideal device lacks."""
+        """The network, with the head that suits ``backend``.
+
+        ``adapt`` gives the network a head that makes up for a chip's errors, and moves the first
+        head to the recipe. Ideal devices get that one.
+        """
         if self.recipe.blend.head is None or backend.on_chip:
             return self.network
         network = copy.deepcopy(self.network)

@@ -65,17 +65,17 @@ class Outputs(Generic[T]):
         device: str | None,
     ) -> "Outputs[T]":
         """The predictions that follow from a device's outputs."""
-        gains = [exact.slope()[:, None] for exact in passes]
+        slopes = [exact.slope()[:, None] for exact in passes]
         predictions = [t.prediction(own) for t, own in zip(passes, measured.outputs, strict=True)]
-        errors = [gain * own for gain, own in zip(gains, measured.errors, strict=True)]
-        bias = np.nanmax(np.concatenate(gains) * np.concatenate(windows.bias()))
+        errors = [slope * own for slope, own in zip(slopes, measured.errors, strict=True)]
+        bias = np.nanmax(np.concatenate(slopes) * np.concatenate(windows.bias()))
         facts = {
             "Windows": f"{windows}"
             + f"; the cuts move no prediction by over {bias:.2g}" * bool(bias)
         }
-        if measured.lines is not None:
+        if (lines := measured.lines) is not None:
             mitigated = ", with readout mitigation" * measured.mitigated
-            facts["Lines"] = f"{len(measured.lines)} of {len(measured.lines[0])} qubits{mitigated}"
+            facts["Lines"] = f"{len(lines)} side by side, {len(lines[0])} qubits each{mitigated}"
         return cls(data, passes, chosen, predictions, errors, device, facts)
 
     @cached_property
@@ -174,6 +174,7 @@ class Predictor(Generic[T]):
         """What ``predict`` asks of a device for the ``chosen`` rows."""
         first, last = np.flatnonzero(chosen)[[0, -1]]
         if chosen[first:last].all():
+            # For the ledger, which can then say what an uncollected job was for.
             note_rows(f"{first}:{last + 1}")
         wanted = self.wanted(data, chosen)
         steps = {k: np.flatnonzero(own) for k, own in enumerate(wanted) if own.any()}
@@ -182,7 +183,7 @@ class Predictor(Generic[T]):
         return Windows.of(self.network_on(backend), xs, rates, backend, spans=spans)
 
     def command(self, name: str, source: Any, rows: Rows) -> AbstractContextManager[None]:
-        """A block that meets its own jobs again when it is repeated, as a command does."""
+        """For the ledger: a block that finds its own jobs again when it is repeated."""
         file = Path(source).resolve() if isinstance(source, str | os.PathLike) else None
         return command(name, self.network.theta.tolist(), file, rows)
 

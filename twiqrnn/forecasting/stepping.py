@@ -93,7 +93,9 @@ class ExactPass:
 
 @dataclass(frozen=True)
 class ForecastPass(ExactPass):
-    """A fitted model's pass, in compressed units. Each further array has shape ``(steps,)``.
+    """A fitted model's pass. Each further array has shape ``(steps,)``.
+
+    Its values are *compressed*: in the data's units, or in their logarithm if ``fit`` chose that.
 
     Attributes:
         radius: Half the width of the prediction interval.

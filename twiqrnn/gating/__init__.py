@@ -2,6 +2,9 @@
 
 At each step a ``Gate`` gives a rate α. A ``Schedule`` turns the rate into a number of applications
 of the cell, and a ``Readout`` says what the step outputs if that number is zero.
+
+Read ``schedule`` and ``readout`` first. ``gates`` has the fixed gates, ``learnt`` the trained ones,
+and ``holds`` proposes gates for a series whose values are held.
 """
 
 # Importing a gate registers its kind, by which a model file names it.

@@ -12,6 +12,8 @@ class NamedRule(SavedKind):
     @classmethod
     def of(cls, rule: Any) -> Self:
         """The rule itself, given it or its name."""
+        if isinstance(rule, type) and issubclass(rule, cls):
+            raise InputError(f"{cls.family} takes an object, not a class: pass {rule.__name__}()")
         return rule if isinstance(rule, cls) else cls.named(rule)()
 
     @property
@@ -21,10 +23,13 @@ class NamedRule(SavedKind):
 
     def saved_name(self) -> str:
         """The string from which ``of`` makes the same rule again."""
-        if not self.has_own_kind() or vars(self):
+        name = type(self).__name__
+        if not self.has_own_kind():
+            raise InputError(f"to be saved, {name} must set `kind`")
+        if vars(self):
             raise InputError(
-                f"to be saved, {type(self).__name__} must set `kind`, and keep its numbers in the "
-                "class, not in the object"
+                f"{name} is saved as its kind alone, which would lose self.{min(vars(self))}: "
+                "make that an attribute of the class"
             )
         return self.kind
 

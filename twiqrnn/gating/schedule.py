@@ -74,21 +74,25 @@ class Schedule(NamedRule, family="gating"):
 
     def law(self, rate: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """``fewest`` and ``probabilities`` together, if they are a distribution."""
-        fewest, chances = self.fewest(rate).long(), self.probabilities(rate).double()
+        fewest, chances = self.fewest(rate), self.probabilities(rate)
         if type(self).__module__ != __name__:  # The compiled loops trust what they are given.
-            self._check_law(rate, fewest.numpy(force=True), chances.numpy(force=True))
-        return fewest, chances
+            self._check_law(rate, fewest, chances)
+        return fewest.long(), chances.double()
 
-    def _check_law(self, rate: torch.Tensor, fewest: np.ndarray, chances: np.ndarray) -> None:
+    def _check_law(self, rate: torch.Tensor, *law: torch.Tensor) -> None:
+        if not all(map(torch.is_tensor, law)):
+            raise InputError(f"gating {self.name!r} must compute with torch, and return tensors")
+        fewest, chances = (part.numpy(force=True) for part in law)
+        if fewest.min() < 0:
+            raise InputError(f"gating {self.name!r}: fewest must not be negative")
         if not fewest.shape == chances.shape[:-1] == rate.shape:
             raise InputError(
-                f"gating {self.name!r}: for rates {tuple(rate.shape)}, fewest must have that shape "
-                f"and probabilities one more axis; got {fewest.shape} and {chances.shape}"
+                f"gating {self.name!r}: for rates of shape {tuple(rate.shape)}, probabilities must "
+                f"have one more axis, and fewest none; got {chances.shape} and {fewest.shape}"
             )
-        if not (fewest.min() >= 0 and chances.min() >= 0 and np.allclose(chances.sum(-1), 1)):
+        if not (chances.min() >= 0 and np.allclose(chances.sum(-1), 1)):
             raise InputError(
-                f"gating {self.name!r}: probabilities must add up to 1, and neither they nor "
-                "fewest may be negative"
+                f"gating {self.name!r}: probabilities must add up to 1, and not be negative"
             )
         if self.at_most_once and (fewest.any() or chances.shape[-1] != 2):
             raise InputError(f"gating {self.name!r} is at_most_once: list Pr(N = 0) and Pr(N = 1)")

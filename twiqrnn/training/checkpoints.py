@@ -8,7 +8,7 @@ again restores that state exactly, even in mid-iteration, and runs no circuit.
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from twiqrnn.errors import InputError, validated
 from twiqrnn.models.network import Network
 from twiqrnn.schemas import Settings
 from twiqrnn.storage import read_document, write_document
+from twiqrnn.training.fingerprints import Fingerprint
 from twiqrnn.training.flat import flatten
 
 Callback = Callable[[int, float], object]
@@ -35,7 +36,10 @@ class _Saved(Settings):
     points: list[float]
     results: list[list[float]]
     repeats: dict[str, int]
-    run: str | None = None  # Version 1 has no such key.
+    # Release 0.1.0 wrote none of these.
+    run: str | None = None
+    parts: dict[str, str] = pydantic.Field(default_factory=dict)
+    behaviour: float | None = None
 
 
 def _read(path: FilePath) -> _Saved:
@@ -65,6 +69,17 @@ def _run_name(task: str) -> str:
     return f"training-{task[:12]}"
 
 
+def _another_training(path: FilePath, changed: list[str]) -> InputError:
+    what = f"with a change in the {', '.join(changed)}" if changed else "of other settings or data"
+    text = f"{path} is the checkpoint of another training, {what}: use the earlier ones to resume, "
+    text += "or another file to start afresh"
+    if "noise" in changed:
+        text += (
+            ". If only the chip's calibration has changed, pass noise=load_checkpoint(path).noise"
+        )
+    return InputError(text)
+
+
 class Journal:
     """Answers evaluations from a checkpoint while it can, and adds the later ones to it.
 
@@ -74,9 +89,8 @@ class Journal:
     Args:
         model: The model in training.
         path: The checkpoint, or ``None`` to keep none.
-        task: The ``fingerprint`` of all that the results depend on.
+        task: With a checkpoint, all that the results depend on.
         callback: Told of each iteration that an earlier call has not reported.
-        older: The hashes that version 1 gave this task, and whether each named its run.
 
     Attributes:
         run: The name under which IBM's devices count this training's jobs, across restarts.
@@ -86,21 +100,23 @@ class Journal:
         self,
         model: Network,
         path: FilePath | None = None,
-        task: str = "",
+        task: Fingerprint | None = None,
         callback: Callback | None = None,
-        older: Mapping[str, bool] | None = None,
     ) -> None:
         self._model, self._path, self._callback = model, path, callback
         self._position, self._due, self._unsaved = 0, 0.0, False
         self._repeats = Counter[str]()
-        start = {} if path is None else model.to_dict()
-        self._body: dict[str, Any] = {"task": task, "kind": model.kind, "start": start}
-        self._body |= {"model": start, "iteration": 0, "points": [], "results": [], "repeats": {}}
-        self._body["run"] = None if path is None else _run_name(task)
+        self._body: dict[str, Any] = {"iteration": 0, "points": [], "results": [], "run": None}
         self._exists = path is not None and Path(path).exists()
-        if path is not None and self._exists:
-            self._resume(path, task, older or {})
-        elif path is not None:
+        if path is None or task is None:
+            return
+        if self._exists:
+            self._resume(path, task)
+        else:
+            start = model.to_dict()
+            self._body |= {"kind": model.kind, "start": start, "model": start, "repeats": {}}
+            self._body |= {"task": task.whole, "parts": task.parts, "run": _run_name(task.whole)}
+            self._body["behaviour"] = task.behaviour(model)
             self._save()  # A place that cannot be written fails before any work is done.
 
     @property
@@ -114,22 +130,22 @@ class Journal:
             repeats.update(self._body["repeats"])
         self._repeats, self._body["repeats"] = repeats, dict(repeats)
 
-    def _resume(self, path: FilePath, task: str, older: Mapping[str, bool]) -> None:
+    def _resume(self, path: FilePath, task: Fingerprint) -> None:
         saved = _read(path)
-        if saved.task in older:
-            run = _run_name(saved.task) if older[saved.task] else None
-            saved = saved.model_copy(update={"task": task, "run": run})
-        if saved.task != task:
-            raise InputError(
-                f"{path} is the checkpoint of another model, data, method or seed, or of other "
-                "noise or device settings: use the earlier ones to resume, or another file to "
-                "start afresh. If a chip's calibration has changed since, its earlier noise is "
-                "load_checkpoint(path).noise"
-            )
+        if saved.task in task.older:
+            run = _run_name(saved.task) if task.older[saved.task] else None
+            saved = saved.model_copy(update={"task": task.whole, "parts": task.parts, "run": run})
+        if saved.task != task.whole:
+            names = saved.parts | task.parts
+            changed = [name for name in names if saved.parts.get(name) != task.parts.get(name)]
+            raise _another_training(path, changed if saved.parts else [])
         start = type(self._model).from_dict(saved.start, str(path))
+        behaviour = task.behaviour(start)
+        if saved.behaviour is not None and abs(behaviour - saved.behaviour) > 1e-6:
+            raise _another_training(path, ["code of the cell, gate, schedule or readout"])
         for mine, theirs in zip(self._model.parameters(), start.parameters(), strict=True):
             mine.data = theirs.data.to(mine)
-        self._body = dict(saved)
+        self._body = dict(saved) | {"behaviour": behaviour}
 
     @property
     def resumed(self) -> bool:

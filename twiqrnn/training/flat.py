@@ -35,4 +35,6 @@ class Flat:
 
     def gradient(self, value: torch.Tensor) -> np.ndarray:
         """The gradient of ``value`` in the parameters."""
+        if not value.requires_grad:  # As for a cell that uses none of its theta.
+            return np.zeros_like(self.values)
         return flatten(torch.autograd.grad(value, self.tensors, materialize_grads=True))

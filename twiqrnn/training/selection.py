@@ -96,7 +96,7 @@ class Choice:
 
 
 def rounds(candidates: int, iterations: int) -> list[tuple[int, int]]:
-    """How many candidates each round trains, and for how long: ``iterations`` for the winner."""
+    """How many candidates each round trains, and its share of the winner's ``iterations``."""
     sizes = [candidates]
     while sizes[-1] > 2 or len(sizes) < 3:
         sizes.append(math.ceil(sizes[-1] / 2))

@@ -10,7 +10,7 @@ from twiqrnn.errors import InputError, checked_count
 from twiqrnn.models.head import DEFAULT_RIDGE, DEFAULT_SHOTS
 from twiqrnn.models.qrnn import QRNN
 from twiqrnn.training.checkpoints import Callback, FilePath, Journal
-from twiqrnn.training.fingerprints import fingerprint, version_1_fingerprints
+from twiqrnn.training.fingerprints import Fingerprint
 from twiqrnn.training.flat import Flat
 from twiqrnn.training.lbfgs import MAX_ITERATIONS, minimise
 from twiqrnn.training.methods import Evaluator, Method, check_possible
@@ -143,9 +143,7 @@ def _trained(
     seed, model = checked_count("seed", seed, 2**64, least=0), objective.model
     journal = Journal(model, callback=callback)
     if checkpoint is not None:
-        model.cell.trace(objective.x.shape[2])  # Some cells are saved for the inputs they have met.
-        older = version_1_fingerprints(objective, method, seed)
-        journal = Journal(model, checkpoint, fingerprint(objective, method, seed), callback, older)
+        journal = Journal(model, checkpoint, Fingerprint.of(objective, method, seed), callback)
         if journal.run is not None:
             objective = objective.on(objective.backend.in_run(journal.run))
         if (run := objective.backend.ibm_run) is not None:

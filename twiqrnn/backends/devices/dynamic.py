@@ -63,9 +63,9 @@ class DynamicBackend(DeviceBackend):
         chip: Any = device.label  # A real chip drifts, and is still the same chip.
         if device.simulated:
             chip = Calibration.taken(device.backend_for([]))
-        placing = list((device.qubits or {}).values()), device.lines or 1
-        settings = device.decoupling, bool(config.mitigation), config.trotter_tolerance
-        return known | {"chip": [chip, placing, settings]}
+        known |= {"qubits": list((device.qubits or {}).values()), "lines": device.lines or 1}
+        known |= {"decoupling": device.decoupling, "mitigation": bool(config.mitigation)}
+        return known | {"chip": chip, "trotter_tolerance": config.trotter_tolerance}
 
     # How the circuits are built.
 
@@ -116,7 +116,7 @@ class DynamicBackend(DeviceBackend):
         return seed
 
     def note(self, seed: Seed) -> None:
-        # From these a replay can build the same circuits.
+        """Keep the settings, the shots and the seed, from which a replay builds these circuits."""
         number = int(seed) if isinstance(seed, int | np.integer) else None
         settings = self.config.model_dump(include=REPLAYED)
         self.device.notes |= settings | {"shots": self.shots, "seed": number}

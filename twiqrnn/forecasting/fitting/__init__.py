@@ -136,38 +136,38 @@ def check_fittable(holdout: Holdout) -> None:
 def _train(
     holdout: Holdout, cell: Cell | None, progress: bool
 ) -> tuple[SearchResult, ForecastRecipe, int]:
-    """The five stages. They give the search, the parameters, and how many rows were used."""
+    """Give the search's result, the recipe, and how many rows were used."""
     config = holdout.config
     cells = cells_to_try(config) if cell is None else [cell]
-    batch = prepare(holdout)  # Stage 1: how the series are read.
-    main = fit_horizon(batch)  # Stage 2: the classical forecast.
+    batch = prepare(holdout)  # How the series are read.
+    classical = fit_horizon(batch)  # The classical forecast.
     all_inputs = cell is not None or any(one.n_features for one in cells)
-    tried = designs(config, main, cells, all_inputs=all_inputs)
+    tried = designs(config, classical, cells, all_inputs=all_inputs)
     if config.noise is not None:  # A chip that will not do is refused before the search.
         from twiqrnn.backends.noise.profile import Noise
 
         Noise.of(config.noise, tried[0].cell, len(tried[0].encoding.columns))
     total = effort(len(tried), config.iterations, config.noise is not None)
     with progress_bar("Fitting", total, progress) as advance:
-        found = run_search(config, tried, main, advance)  # Stage 3: the circuit.
-        leads = [main, *fit_leads(main)]
-        # Stage 4. The winner is calibrated before it is trained on the validation steps too.
-        settings, usual = calibrate(TrainedCircuit.run(config, found, batch), leads)
-        found.finish()
-        blend, *ahead = fit_blends(TrainedCircuit.run(config, found, batch), leads, settings)
-        final = _final_blends(found, batch, usual)  # Stage 5.
+        search = run_search(config, tried, classical, advance)  # The circuit.
+        leads = [classical, *fit_leads(classical)]
+        # The winner is calibrated before it is trained on the validation steps too.
+        settings, usual = calibrate(TrainedCircuit.run(config, search, batch), leads)
+        search.finish()
+        blend, *ahead = fit_blends(TrainedCircuit.run(config, search, batch), leads, settings)
+        final = _final_blends(search, batch, usual)  # The same on all rows, for the future.
     if ":" in config.cell.kind:  # The model file must not need the user's module.
-        found.network.cell = _as_gates(found.design)
-    found.network.set_head(torch.tensor(blend.head, dtype=torch.float64)[:, None])
+        search.network.cell = _as_gates(search.design)
+    search.network.set_head(torch.tensor(blend.head, dtype=torch.float64)[:, None])
     recipe = ForecastRecipe(
         layout=holdout.data.layout,
         step=holdout.step,
         horizon=config.horizon,
-        lead=main.target.lead,
+        lead=classical.target.lead,
         shots=config.training_shots,
         scaling=batch.scaling,
         smoothing=batch.smoothing,
-        encoding=found.design.encoding,
+        encoding=search.design.encoding,
         blend=blend.model_copy(update={"head": None}),
         ahead=tuple(ahead),
         final=tuple(final),
@@ -177,7 +177,7 @@ def _train(
         fitted_until=_last_times(holdout),
         given_until=_last_times(holdout.whole()) if final else {},
     )
-    return found, recipe, int(batch.lengths.sum())
+    return search, recipe, int(batch.lengths.sum())
 
 
 def _final_blends(found: SearchResult, batch: FitBatch, usual: float) -> list[Blend]:
