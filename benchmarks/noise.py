@@ -13,7 +13,7 @@ import torch
 
 import twiqrnn
 from benchmarks.timing import best_time, print_table, show_time
-from twiqrnn.backends.noise import contraction, profile
+from twiqrnn.backends.noise import contraction, step_compiler
 from twiqrnn.circuits.config import device_config
 
 BACKENDS = ("fake_marrakesh", "fake_torino")
@@ -28,7 +28,7 @@ def run(**options: object) -> np.ndarray:
 
 def from_nothing(backend: str) -> np.ndarray:
     """Choose the line, compile the step, build its errors and their contraction, and draw shots."""
-    for cache in (profile._aer, profile._channel, contraction.contraction):
+    for cache in (step_compiler._line_noise, step_compiler.compile_step, contraction.contraction):
         cache.cache_clear()
     return run(noise=backend, shots=SHOTS)
 

@@ -1,6 +1,6 @@
 from .backends.backend import Backend as Backend
 from .backends.backend import PreparedJob as PreparedJob
-from .backends.noise.profile import Noise as Noise
+from .backends.noise.chip_noise import Noise as Noise
 from .backends.qnode import sequence_qnode as sequence_qnode
 from .backends.request import Request as Request
 from .backends.result import Result as Result

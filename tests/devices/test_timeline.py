@@ -6,12 +6,13 @@ import pytest
 from qiskit.circuit import Instruction
 from qiskit.circuit.library import CZGate, XGate
 from qiskit.transpiler import InstructionProperties
-from twiqrnn.circuits.calibrations import save_calibration
 
 import twiqrnn
+from twiqrnn.backends.devices.calibrations import save_calibration
 from twiqrnn.circuits.config import device_config
 from twiqrnn_devices import AerDevice
-from twiqrnn_devices.compiling.calibration import Calibration, SavedBackend
+from twiqrnn_devices.compiling.calibration import Calibration
+from twiqrnn_devices.compiling.saved_backend import SavedBackend
 from twiqrnn_devices.compiling.timeline import FEED_FORWARD, Action, Wait, schedule
 from twiqrnn_devices.tapes.program import Condition
 

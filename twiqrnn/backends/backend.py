@@ -10,7 +10,7 @@ from twiqrnn.errors import InputError
 
 if TYPE_CHECKING:
     from twiqrnn.backends.devices.quote import Quote
-    from twiqrnn.backends.noise.profile import Noise
+    from twiqrnn.backends.noise.chip_noise import Noise
     from twiqrnn_devices import Estimate
     from twiqrnn_devices.service.runs import Run
 

@@ -21,7 +21,7 @@ from twiqrnn.errors import InputError
 from twiqrnn.gating import Records, Schedule
 
 if TYPE_CHECKING:
-    from twiqrnn.backends.noise.profile import Noise
+    from twiqrnn.backends.noise.chip_noise import Noise
 
 MAX_RECORDS = 2**31
 MAX_AMPLITUDES = 2**27
@@ -67,7 +67,7 @@ class EngineBackend(Backend):
         """The noise that this request would meet."""
         if not isinstance(self.noise, Backend):
             return self.noise
-        from twiqrnn.backends.noise.profile import Noise
+        from twiqrnn.backends.noise.chip_noise import Noise
 
         coin = request.schedule.at_most_once and request.schedule.is_random(request.rate)
         return Noise.of(self.noise, request.cell, request.x.shape[2], coin)

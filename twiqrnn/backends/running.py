@@ -67,9 +67,11 @@ def _engine(base: EngineBackend, shots: int | None, noise: Any, settings: dict) 
     """With a chip's noise, the settings of circuits are that chip's."""
     config = base.config
     if noise is not None:
-        from twiqrnn.backends.noise.profile import Noise, noisy_chip
+        from twiqrnn.backends.noise.chip_noise import Noise
 
         if not isinstance(noise, Noise):
+            from twiqrnn.backends.noise.line_choice import noisy_chip
+
             noise = noisy_chip(noise, **settings)
         elif settings:
             raise InputError(

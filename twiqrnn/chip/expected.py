@@ -6,12 +6,13 @@ import numpy as np
 
 from twiqrnn.backends.devices.quote import Quote
 from twiqrnn.backends.exact import read_share
-from twiqrnn.backends.noise.profile import Noise, noisy_chip
+from twiqrnn.backends.noise.chip_noise import Noise
+from twiqrnn.backends.noise.line_choice import noisy_chip
 from twiqrnn.backends.request import Request
 from twiqrnn.backends.result import Result
 from twiqrnn.backends.running import run
 from twiqrnn.chip.windows import Measured, Windows
-from twiqrnn_devices.compiling.calibration import Calibration
+from twiqrnn_devices.compiling.saved_backend import calibration_of
 
 
 def expectation(windows: Windows, quote: Quote) -> Measured:
@@ -21,7 +22,7 @@ def expectation(windows: Windows, quote: Quote) -> Measured:
     """
     cell, theta, x, rate, gating, readout = windows.arguments
     backend, request = noisy_chip(windows.backend), Request(*windows.arguments)
-    snapshot, rows_on = Calibration.taken(quote.seating.chip), defaultdict(list)
+    snapshot, rows_on = calibration_of(quote.seating.chip), defaultdict(list)
     for row, shares in enumerate(quote.shares):
         rows_on[tuple(sorted(shares or quote.cost.lines[:1]))].append(row)
     outcomes = request.n_outcomes

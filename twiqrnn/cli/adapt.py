@@ -68,7 +68,7 @@ def calibration(
 ) -> None:
     """Save a chip's errors and times, for --noise and --device. It takes no QPU time."""
     from twiqrnn.backends.devices.calibrations import save_calibration
-    from twiqrnn.backends.noise.profile import noisy_chip
+    from twiqrnn.backends.noise.line_choice import noisy_chip
     from twiqrnn.storage.output_checks import check_document
 
     check_document(out, "calibration")

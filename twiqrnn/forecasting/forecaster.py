@@ -87,7 +87,7 @@ class Forecaster(Predictor[ForecastPass]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as versioned JSON, which holds everything needed to predict."""
         recipe = self.recipe.model_dump(mode="json")
-        write_document(path, "model", {"qrnn": self.network.to_dict(), "forecast": recipe})
+        write_document(path, "model", {"qrnn": self.network.file_contents(), "forecast": recipe})
 
     def read(self, source: Any, sparse: bool = False, **layout: Any) -> Dataset:
         """Read the fitted columns. An array holds the inputs, in rows a typical step apart.

@@ -20,7 +20,7 @@ from twiqrnn.schemas import Settings
 from twiqrnn.storage import SavedKind, read_document, write_document
 
 if TYPE_CHECKING:
-    from twiqrnn.backends.noise.profile import Noise
+    from twiqrnn.backends.noise.chip_noise import Noise
 
 
 class SavedNetwork(Settings):
@@ -32,6 +32,7 @@ class SavedNetwork(Settings):
     readout: str
     theta: list[float]
     noise: dict[str, Any] | None = None
+    noisy_steps: list[str] = []
 
 
 class Network(torch.nn.Module, SavedKind, family="network"):
@@ -146,6 +147,15 @@ class Network(torch.nn.Module, SavedKind, family="network"):
             **noise,
         }
 
+    def file_contents(self) -> dict[str, Any]:
+        """``to_dict``, with the cell's step as it was compiled for the model's noise.
+
+        With that, the model opens without Qiskit, and gives the same numbers under any version of
+        it. The step is no part of what the model is, so checkpoints and comparisons leave it out.
+        """
+        steps = [] if self.noise is None else self.noise.packed_steps(self.cell)
+        return self.to_dict() | ({"noisy_steps": steps} if steps else {})
+
     @classmethod
     def _build(cls, saved: Any, **shared: Any) -> Self:
         """The model of ``saved``, but for its angles."""
@@ -164,9 +174,10 @@ class Network(torch.nn.Module, SavedKind, family="network"):
             if len(saved.theta) != model.theta.numel():
                 raise InputError(f"theta has {len(saved.theta)} of {model.theta.numel()} values")
             if saved.noise is not None:
-                from twiqrnn.backends.noise.profile import Noise
+                from twiqrnn.backends.noise.chip_noise import Noise
 
                 model.noise = validated(Noise, saved.noise, "noise")
+                model.noise.unpack_steps(saved.noisy_steps, cell)
         except ValueError as error:
             raise InputError(f"{origin} is damaged: {error}") from None
         model.theta.data = model.theta.new_tensor(saved.theta).view(model.theta.shape)
@@ -174,7 +185,7 @@ class Network(torch.nn.Module, SavedKind, family="network"):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. ``twiqrnn predict`` reads a ``QRNN``'s file too."""
-        write_document(path, "model", {self.kind: self.to_dict()})
+        write_document(path, "model", {self.kind: self.file_contents()})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

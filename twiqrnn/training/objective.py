@@ -23,7 +23,7 @@ from twiqrnn.training.patterns import (
 )
 
 if TYPE_CHECKING:
-    from twiqrnn.backends.noise.profile import Noise
+    from twiqrnn.backends.noise.chip_noise import Noise
 
 _PSEUDO_COUNT = 0.5
 _FLOOR = 1e-14

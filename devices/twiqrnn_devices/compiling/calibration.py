@@ -1,24 +1,30 @@
-"""A chip's calibration as plain data, which needs no account to read."""
+"""A chip's calibration as plain data, which needs neither an account nor Qiskit to read.
 
-import functools
+``saved_backend`` takes one from a Qiskit backend, and makes one into a backend again.
+"""
+
 from collections.abc import Collection, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
 import pydantic
-from qiskit.circuit import IfElseOp
-from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.providers import BackendV2, Options, QubitProperties
-from qiskit.transpiler import InstructionProperties, Target
 
-from twiqrnn_devices.compiling import mid_circuit, targets
-from twiqrnn_devices.errors import DynamicCircuitError
+from twiqrnn_devices.compiling import mid_circuit
 
 Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
 Qubit = Annotated[int, pydantic.Field(ge=0, lt=10_000)]
 Seconds = Annotated[float, pydantic.Field(ge=0, le=1e3)]
 _MOST_MISREAD = 0.5  # Undoing more than this gives mostly shot noise.
-_OPERATIONS = get_standard_gate_name_mapping()
+_NAMES_BY_WIDTH = (
+    "global_phase",
+    "delay h id measure p r reset rx ry rz s sdg sx sxdg t tdg u u1 u2 u3 x y z",
+    "ch cp crx cry crz cs csdg csx cu cu1 cu3 cx cy cz dcx ecr iswap rxx ryy rzx rzz swap "
+    "xx_minus_yy xx_plus_yy",
+    "ccx ccz cswap rccx",
+    "c3sx rcccx",
+)
+WIDTHS = {name: width for width, names in enumerate(_NAMES_BY_WIDTH) for name in names.split()}
+"""How many qubits each of Qiskit's standard instructions acts on."""
 
 
 class _Data(pydantic.BaseModel):
@@ -31,7 +37,7 @@ class _Times(_Data):
     t2: Seconds | None
 
 
-class _Instruction(_Data):
+class CalibratedInstruction(_Data):
     """``misreads`` are a measurement's chances of reading 0 as 1, and 1 as 0."""
 
     name: str
@@ -39,11 +45,6 @@ class _Instruction(_Data):
     error: Probability | None
     duration: Seconds | None
     misreads: tuple[Probability, Probability] | None = None
-
-    def properties(self) -> InstructionProperties:
-        if self.misreads is None:
-            return InstructionProperties(self.duration, self.error)
-        return targets.readout_properties(self.duration, self.error, *self.misreads)
 
 
 class Calibration(_Data):
@@ -58,17 +59,16 @@ class Calibration(_Data):
     backend: str
     conditions: bool
     qubits: tuple[_Times, ...] = pydantic.Field(min_length=1)
-    instructions: tuple[_Instruction, ...]
+    instructions: tuple[CalibratedInstruction, ...]
     rep_delay: Seconds | None = pydantic.Field(default=None, exclude_if=lambda value: value is None)
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         known = {times.qubit for times in self.qubits}
         for one in self.instructions:
-            operation = _OPERATIONS.get(one.name)
-            if operation is None or not known.issuperset(one.qubits):
+            if one.name not in WIDTHS or not known.issuperset(one.qubits):
                 raise ValueError(f"unknown instruction or qubit: {one.name} on {list(one.qubits)}")
-            if len(set(one.qubits)) != len(one.qubits) or operation.num_qubits != len(one.qubits):
+            if len(set(one.qubits)) != len(one.qubits) or WIDTHS[one.name] != len(one.qubits):
                 raise ValueError(f"{one.name} cannot act on qubits {list(one.qubits)}")
         if not any(one.name == "measure" for one in self.instructions):
             raise ValueError("it lists no measurement")
@@ -91,29 +91,9 @@ class Calibration(_Data):
         for name, place in list(listed):
             if name == "measure" and (reused is None or place[0] in reused):
                 listed |= _mid_circuit(listed, place)
-        kept = tuple(one for (name, _), one in listed.items() if name in _OPERATIONS)
+        kept = tuple(one for (name, _), one in listed.items() if name in WIDTHS)
         times = figures["qubits"]
         return cls(backend=backend, conditions=conditions, qubits=times, instructions=kept)
-
-    @classmethod
-    def taken(cls, backend: BackendV2) -> Self:
-        """The whole of a backend, as it is calibrated now."""
-        target = targets.calibrated(backend)
-        figures = targets.calibration(target, range(target.num_qubits))
-        calibration = cls.of(backend.name, "if_else" in target, figures)
-        return calibration.model_copy(update={"rep_delay": targets.rep_delay(backend)})
-
-    def target(self) -> Target:
-        """The calibration as Qiskit holds it."""
-        times = {one.qubit: QubitProperties(one.t1 or None, one.t2 or None) for one in self.qubits}
-        listed = [times.get(qubit, QubitProperties()) for qubit in range(max(times) + 1)]
-        target = Target(num_qubits=len(listed), qubit_properties=listed)
-        for name in dict.fromkeys(one.name for one in self.instructions):
-            places = {i.qubits: i.properties() for i in self.instructions if i.name == name}
-            target.add_instruction(_OPERATIONS[name], places)
-        if self.conditions:
-            target.add_instruction(IfElseOp, name="if_else")
-        return target
 
     def joint_misreads(self, qubits: Sequence[int]) -> np.ndarray:
         """The probabilities ``[true, read]`` of these qubits' bits, the first most significant.
@@ -151,36 +131,6 @@ class Calibration(_Data):
         return Calibration.model_validate(shared | {"qubits": qubits, "instructions": instructions})
 
 
-class SavedBackend(BackendV2):
-    """A calibration in the place of its backend: circuits are compiled for it, and simulated."""
-
-    max_circuits = None
-
-    def __init__(self, calibration: Calibration) -> None:
-        super().__init__(name=calibration.backend)
-        self._target, self.default_rep_delay = calibration.target(), calibration.rep_delay
-
-    @property
-    def target(self) -> Target:
-        return self._target
-
-    @classmethod
-    def _default_options(cls) -> Options:
-        return Options()
-
-    def run(self, run_input: Any, **options: Any) -> Any:
-        raise DynamicCircuitError("a saved calibration runs nothing: give it to twiqrnn.aer")
-
-
-@functools.lru_cache(maxsize=8)
-def simulated(target: Target, reused: frozenset[int]) -> Target:
-    """A ``calibrated`` target for Aer, which knows one ``measure`` and one ``reset`` a qubit."""
-    if mid_circuit.SAME_PULSE.keys().isdisjoint(target):
-        return target
-    figures = targets.calibration(target, range(target.num_qubits))
-    return Calibration.of("", "if_else" in target, figures, reused).target()
-
-
 def _mid_circuit(listed: dict[tuple, Any], place: tuple[int, ...]) -> dict[tuple, Any]:
     """The calibration of a qubit's mid-circuit instructions, under the standard names."""
 
@@ -202,7 +152,7 @@ def _harmonic(times: list[float | None]) -> float | None:
     return len(times) / rate if rate else None
 
 
-def _mean(alike: list[_Instruction]) -> dict[str, Any]:
+def _mean(alike: list[CalibratedInstruction]) -> dict[str, Any]:
     mean: dict[str, Any] = {"name": alike[0].name}
     for field in ("error", "duration", "misreads"):
         values = [value for one in alike if (value := getattr(one, field)) is not None]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from twiqrnn_devices.compiling import calibration, mid_circuit
+from twiqrnn_devices.compiling import mid_circuit, saved_backend
 from twiqrnn_devices.compiling.building import build_circuit
 from twiqrnn_devices.compiling.compiler import Compiler
 from twiqrnn_devices.compiling.packing import Seats
@@ -100,5 +100,5 @@ def line_simulators(
     lines = compiler.by_line
     seated = {pair for row in seats for pair in enumerate(row)}
     reused = frozenset().union(*(lines[line].reused(programs[index]) for line, index in seated))
-    target = calibration.simulated(compiler.target, reused)
+    target = saved_backend.simulated(compiler.target, reused)
     return [LineSimulator(own, line_noise(target, own.layout, decoupling)) for own in lines]

@@ -15,7 +15,7 @@ from twiqrnn.errors import InputError
 from twiqrnn.gating.schedule import uncertain
 from twiqrnn_devices import DynamicDevice, Estimate, PreparedBatch, ReplayDevice
 from twiqrnn_devices.compiling import limits
-from twiqrnn_devices.compiling.calibration import Calibration
+from twiqrnn_devices.compiling.saved_backend import calibration_of
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.service.runs import Run
 
@@ -62,7 +62,7 @@ class DynamicBackend(DeviceBackend):
             return known
         chip: Any = device.label  # A real chip drifts, and is still the same chip.
         if device.simulated:
-            chip = Calibration.taken(device.backend_for([]))
+            chip = calibration_of(device.backend_for([]))
         placing = list((device.qubits or {}).values()), device.lines or 1
         settings = device.decoupling, bool(config.mitigation), config.trotter_tolerance
         return known | {"chip": [chip, placing, settings]}

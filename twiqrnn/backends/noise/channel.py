@@ -1,52 +1,80 @@
-"""One step's noisy channel, from the cell as it is compiled for a line of a chip."""
+"""From a ``NoisyStep`` to the engine's ``Channel``, differentiably in the cell's angles."""
 
 import functools
 from collections.abc import Sequence
 
 import numpy as np
-import pennylane as qml
 import torch
 from torch.utils.checkpoint import checkpoint
 
 from twiqrnn.backends.noise.contraction import contraction
-from twiqrnn.backends.noise.factors import Chains, Factors, Link
-from twiqrnn.cells import Circuit
-from twiqrnn.circuits.step import Step
+from twiqrnn.backends.noise.noisy_step import Link, Matrix, NoisyStep, check_size
 from twiqrnn.engine.kraus import check_angles
 from twiqrnn.engine.recurrence import NO_WAITS, Channel
-from twiqrnn.errors import InputError
-from twiqrnn_devices.compiling.compiler import Compiler
-from twiqrnn_devices.compiling.timeline import FEED_FORWARD, schedule
-from twiqrnn_devices.simulating.line_noise import LineNoise
-from twiqrnn_devices.simulating.transfer import GROUND, POPULATIONS, pauli_words
-from twiqrnn_devices.tapes.program import Measurements, Program, lower
-from twiqrnn_devices.tapes.statistics import MeasuredTape
 
-MAX_MEMORY = 5
-MAX_FLOATS = 2**25
 _CHUNK_FLOATS = 2**23  # Past this, the gradient makes the tensors again instead of keeping them.
+_PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+_TRACE = np.array([1.0, 0, 0, 0])  # A qubit is its vector of ⟨I⟩, ⟨X⟩, ⟨Y⟩ and ⟨Z⟩.
 
-# A qubit is its vector of ⟨I⟩, ⟨X⟩, ⟨Y⟩ and ⟨Z⟩.
-_TRACE = np.array([1.0, 0, 0, 0])
+
+@functools.lru_cache(maxsize=64)
+@torch.inference_mode(False)  # Or a later gradient could not use the cached tensors.
+def noisy_channel(step: NoisyStep) -> Channel:
+    """The step's channel. With a coin, it also has the waits of a step that is tossed for."""
+    n_memory, n_output = step.n_memory, len(step.starts)
+    factors, opened = _LinkTensors(step), [None] * n_memory
+    starts = [*opened, *map(np.array, step.starts)]
+    carried = _Network(step.links, starts, [*opened, *[_TRACE] * n_output])
+    read = _Network(step.links, starts, [*[_TRACE] * n_memory, *map(np.array, step.reads)])
+    check_size(n_memory, n_output, max(carried.contract.largest, read.contract.largest))
+    paulis = torch.from_numpy(_packed_paulis(n_memory))
+    rows = max(_CHUNK_FLOATS // (carried.contract.floats + read.contract.floats), 1)
+
+    def tabulate(angles: torch.Tensor) -> torch.Tensor:
+        check_angles(angles)
+        if len(angles) <= rows:
+            return matrices(angles)
+        return torch.cat(
+            [checkpoint(matrices, part, use_reentrant=False) for part in angles.split(rows)]
+        )
+
+    def matrices(angles: torch.Tensor) -> torch.Tensor:
+        tensors, shape = factors(angles), (len(angles), len(paulis), -1)
+        outcomes = read(tensors).reshape(shape) * 2 ** (n_memory / 2)
+        return paulis.T @ torch.cat([carried(tensors).reshape(shape) @ paulis, outcomes], 2)
+
+    if step.coin is None:
+        return Channel(tabulate, NO_WAITS)
+    return Channel(tabulate, np.stack([_memory_wait(wait).ravel() for wait in step.coin.waits]))
 
 
-def two_steps(step: Step, coin: bool) -> Program:
-    """Two applications, in the first of which each open angle's value is its own number."""
-    n_memory, wires = step.circuit.n_memory, list(range(step.plain.n_wires))
+class _LinkTensors:
+    """Gives every link's tensor at once."""
 
-    def circuit() -> None:
-        for shift in (0.0, 1.0):
-            gates = step.plain.__call__
-            if coin:
-                qml.RY(1.0, len(wires))
-                gates = qml.cond(qml.measure(len(wires), reset=True), gates)
-            gates(np.arange(len(step.order)) + shift, wires)
-            for wire in wires[n_memory:]:
-                qml.measure(wire, reset=True)
+    def __init__(self, step: NoisyStep) -> None:
+        self.bonds = [len(link.after) for link in step.links]
+        shape = step.most_rotations, len(step.links)
+        matrices = np.zeros((*shape, 3, 4, 4))
+        matrices[:, :, 0] = np.eye(4)
+        slopes, offsets = np.zeros((step.n_angles, *shape)), np.zeros(shape)
+        afters = np.zeros((len(step.links), 4, 4, max(self.bonds)))
+        for n, link in enumerate(step.links):
+            afters[n, :, :, : self.bonds[n]] = np.moveaxis(np.array(link.after), 0, 2)
+            for k, rotation in enumerate(link.rotations):
+                matrices[k, n], offsets[k, n] = rotation.harmonics, rotation.offset
+                for angle, slope in rotation.slopes.items():
+                    slopes[angle, k, n] = slope
+        arrays = matrices, slopes, offsets, afters
+        self._matrices, self._slopes, self._offsets, self._afters = map(torch.from_numpy, arrays)
 
-    with qml.QueuingManager.stop_recording():
-        tape = qml.tape.make_qscript(circuit)()
-    return lower(MeasuredTape(tape), {wire: wire for wire in range(len(wires) + coin)})
+    def __call__(self, angles: torch.Tensor) -> list[torch.Tensor]:
+        """For each link ``(rows, out, in, bond)``, from the cell's angles ``(rows, angles)``."""
+        turns = torch.tensordot(angles, self._slopes, 1) + self._offsets
+        basis = torch.stack([torch.ones_like(turns), turns.cos(), turns.sin()], -1)
+        rotations = torch.einsum("rknh,knhij->knrij", basis, self._matrices)
+        product = functools.reduce(lambda earlier, later: later @ earlier, rotations)
+        tensors = torch.einsum("noib,nrij->nrojb", self._afters, product)
+        return [tensor[..., :bond] for tensor, bond in zip(tensors, self.bonds, strict=True)]
 
 
 class _Network:
@@ -59,7 +87,7 @@ class _Network:
         for link in links:
             before, depth[link.wire] = (link.wire, depth[link.wire]), depth[link.wire] + 1
             own: dict[tuple, int] = {(link.wire, depth[link.wire]): 4, before: 4}
-            own |= {} if link.bond is None else {("bond", link.bond): link.after.shape[2]}
+            own |= {} if link.bond is None else {("bond", link.bond): len(link.after)}
             legs.append(tuple(own))
             sizes |= own
         self._caps, result = list[torch.Tensor](), list[tuple]()
@@ -83,108 +111,11 @@ class _Network:
 @functools.cache
 def _packed_paulis(n_memory: int) -> np.ndarray:
     """Each Pauli word over √d as a packed row. The matrix is orthogonal."""
-    words = pauli_words(n_memory)
+    words = functools.reduce(np.kron, [_PAULIS] * n_memory).reshape(4**n_memory, -1)
     return (words.real + words.imag) / 2 ** (n_memory / 2)
 
 
-def _wait(noise: LineNoise, qubit: int, seconds: float) -> np.ndarray:
-    chains = Chains(noise, qubit + 1)
-    for gate in noise.wait(qubit, seconds):
-        chains.add(gate, (qubit,))
-    return chains.closed()[qubit].after[:, :, 0]
-
-
-def _memory_wait(noise: LineNoise, n_memory: int, seconds: float) -> np.ndarray:
-    """The matrix by which a packed memory is multiplied while it waits."""
-    paulis = _packed_paulis(n_memory)
-    whole = functools.reduce(np.kron, (_wait(noise, q, seconds) for q in range(n_memory)))
+def _memory_wait(waits: Sequence[Matrix]) -> np.ndarray:
+    """The matrix by which a packed memory is multiplied while its qubits wait."""
+    paulis, whole = _packed_paulis(len(waits)), functools.reduce(np.kron, np.array(waits))
     return paulis.T @ whole.T @ paulis
-
-
-def _after_reset(noise: LineNoise, qubit: int) -> np.ndarray:
-    """Where there is no reset, a flip follows each 1, so a misreading leaves the qubit in |1⟩."""
-    if noise.target.instruction_supported("reset", (qubit,)):
-        return noise.transfer("reset", (qubit,)) @ GROUND
-    return np.array([1, 0, 0, np.trace(noise.misreads[qubit]) - 1])
-
-
-def _chains(step: Step, noise: LineNoise) -> tuple[Chains, dict, Compiler]:
-    """The step's gates as compiled, and the cell's angle that each of their parameters is."""
-    program, n_wires = two_steps(step, coin=False), step.plain.n_wires
-    compiler, chains = Compiler([program], noise.target, range(n_wires)), Chains(noise, n_wires)
-    columns = {}
-    if (run := next(program.runs(), None)) is not None:
-        block = compiler.blocks[run.structure]
-        chains.add_circuit(noise.with_waits(block, block.qubits).circuit, block.qubits)
-        angles = [step.order[round(run.angles[position])] for position in block.open]
-        columns = dict(zip(block.circuit.parameters, angles, strict=True))
-    return chains, columns, compiler
-
-
-def _readout_seconds(compiler: Compiler, outputs: tuple[int, ...]) -> float:
-    """How long the memory waits while the outputs are measured and reset."""
-    group = Measurements(qubits=outputs, bits=outputs, resets=outputs)
-    return schedule(compiler.measurements(group, final=False)).duration
-
-
-def _check_size(circuit: Circuit, floats: int = 0) -> None:
-    if circuit.n_memory > MAX_MEMORY or floats > MAX_FLOATS:
-        raise InputError(
-            f"this cell of {circuit.n_memory}+{circuit.n_output} qubits is too large for memory on "
-            f"the noisy engine, which takes {MAX_MEMORY} memory qubits at most, and fewer in a "
-            "deep cell: use a smaller one, or make the backend the device"
-        )
-
-
-def noisy_channel(step: Step, noise: LineNoise, coin: bool) -> Channel:
-    """Gates with their errors, a misread outcome, and the memory's wait for the outputs' reset.
-
-    With a ``coin``, the channel also has the waits of a step that is tossed for.
-    """
-    circuit = step.circuit
-    _check_size(circuit)
-    memory, outputs = range(circuit.n_memory), range(circuit.n_memory, step.plain.n_wires)
-    chains, columns, compiler = _chains(step, noise)
-    seconds = _readout_seconds(compiler, tuple(outputs))
-    for qubit in memory:
-        chains.apply(_wait(noise, qubit, seconds), (qubit,))
-    links, opened = chains.closed(), [None] * len(memory)
-    factors = Factors(links, columns, len(circuit.angle_nodes))
-    starts = [*opened, *(_after_reset(noise, qubit) for qubit in outputs)]
-    reads = [noise.misreads[qubit].T @ POPULATIONS for qubit in outputs]
-    carried = _Network(links, starts, [*opened, *[_TRACE] * len(outputs)])
-    read = _Network(links, starts, [*[_TRACE] * len(memory), *reads])
-    _check_size(circuit, max(carried.contract.largest, read.contract.largest))
-    paulis = torch.from_numpy(_packed_paulis(len(memory)))
-
-    rows = max(_CHUNK_FLOATS // (carried.contract.floats + read.contract.floats), 1)
-
-    def tabulate(angles: torch.Tensor) -> torch.Tensor:
-        check_angles(angles)
-        if len(angles) <= rows:
-            return matrices(angles)
-        return torch.cat(
-            [checkpoint(matrices, part, use_reentrant=False) for part in angles.split(rows)]
-        )
-
-    def matrices(angles: torch.Tensor) -> torch.Tensor:
-        tensors, shape = factors(angles), (len(angles), len(paulis), -1)
-        outcomes = read(tensors).reshape(shape) * 2 ** (len(memory) / 2)
-        return paulis.T @ torch.cat([carried(tensors).reshape(shape) @ paulis, outcomes], 2)
-
-    waits = NO_WAITS
-    if coin:
-        times = FEED_FORWARD, seconds
-        waits = np.stack([_memory_wait(noise, len(memory), time).ravel() for time in times])
-    return Channel(tabulate, waits)
-
-
-def coin_chances(noise: LineNoise, qubit: int) -> tuple[float, float]:
-    """How often the coin reads 1 when it is turned for a rate of 0, and of 1.
-
-    Its two pulses are taken to shrink the Bloch vector alike whatever the angle.
-    """
-    pulse = noise.transfer("sx", (qubit,))
-    length = _after_reset(noise, qubit)[3] * pulse[2, 2] * pulse[3, 3]
-    ones = [POPULATIONS @ [1, 0, 0, z] @ noise.misreads[qubit][:, 1] for z in (length, -length)]
-    return float(ones[0]), float(ones[1])

@@ -4,6 +4,7 @@ import functools
 import math
 import random
 from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import opt_einsum
 import torch
@@ -30,11 +31,13 @@ class Contraction:
         self._size = dict(
             zip(dict.fromkeys(leg for own in legs for leg in own), sizes, strict=True)
         )
-        symbol = {leg: opt_einsum.get_symbol(n) for n, leg in enumerate(self._size)}
-        words = [frozenset(symbol[leg] for leg in own) for own in (*legs, result)]
+        # The search goes through sets of legs. With letters for names, their order, and so the path
+        # and the rounding, would change from one process to the next. With numbers it does not.
+        number: dict[Hashable, Any] = {leg: n for n, leg in enumerate(self._size)}
+        words = [frozenset(number[leg] for leg in own) for own in (*legs, result)]
         callers = random.getstate()  # The search seeds Python's own generator.
         search = opt_einsum.RandomGreedy(max_repeats=_TRIES)
-        self._path = search(words[:-1], words[-1], dict(zip(symbol.values(), sizes, strict=True)))
+        self._path = search(words[:-1], words[-1], dict(zip(number.values(), sizes, strict=True)))
         random.setstate(callers)
         left, made = [set(own) for own in legs], []
         for pair in self._path:

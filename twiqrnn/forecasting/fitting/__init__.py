@@ -144,7 +144,7 @@ def _train(
     all_inputs = cell is not None or any(one.n_features for one in cells)
     tried = designs(config, main, cells, all_inputs=all_inputs)
     if config.noise is not None:  # A chip that will not do is refused before the search.
-        from twiqrnn.backends.noise.profile import Noise
+        from twiqrnn.backends.noise.chip_noise import Noise
 
         Noise.of(config.noise, tried[0].cell, len(tried[0].encoding.columns))
     total = effort(len(tried), config.iterations, config.noise is not None)

@@ -1,33 +1,29 @@
 """The noise that a model meets on a chip: the calibration of one line, or the mean of several."""
 
 import functools
+import hashlib
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pydantic
 import torch
 
-from twiqrnn.backends.devices.dynamic import DynamicBackend
-from twiqrnn.backends.devices.opening import open_device
-from twiqrnn.backends.noise.channel import coin_chances, noisy_channel, two_steps
+from twiqrnn.backends.noise.channel import noisy_channel
+from twiqrnn.backends.noise.noisy_step import NoisyStep
 from twiqrnn.cells import Cell, Circuit
-from twiqrnn.circuits.config import DeviceName, device_config
-from twiqrnn.circuits.step import step_of
 from twiqrnn.engine.recurrence import Channel
 from twiqrnn.errors import InputError
 from twiqrnn.gating import Schedule
 from twiqrnn.gating.schedule import uncertain
 from twiqrnn.schemas import Settings
 from twiqrnn.terminal import printable
-from twiqrnn_devices import DynamicDevice
 from twiqrnn_devices.compiling.calibration import Calibration
-from twiqrnn_devices.simulating.line_noise import LineNoise
 
-_SETTINGS = {
-    *("backend", "calibration", "qubits", "lines"),
-    *("source", "unrolled", "decoupling", "trotter_tolerance"),
-}
+if TYPE_CHECKING:
+    from twiqrnn.backends.devices.dynamic import DynamicBackend
+
+MAX_STORED_STEPS = 4  # A cell has one for each length of input that it has run on.
 
 
 class Noise(Settings):
@@ -77,16 +73,15 @@ class Noise(Settings):
             **settings: In place of the device's, such as ``lines="auto"`` for the mean of all the
                 good lines, or ``qubits``.
         """
+        from twiqrnn.backends.noise.line_choice import choose_lines, noisy_chip
+
         backend = noisy_chip(device, **settings)
-        opened, config = backend.device, backend.config
-        coin = coin and config.source != "host" and "if_else" in opened.features
-        programs = [two_steps(step_of(cell.trace(n_features), config.trotter_tolerance), coin)]
-        chip, pinned = opened.backend_for(programs), list((opened.qubits or {}).values())
-        lines = opened.lines_for(programs, chip, pinned[: programs[0].n_qubits])
-        return cls.on(Calibration.taken(chip), lines, backend)
+        return cls.on(*choose_lines(backend, cell.trace(n_features), coin), backend)
 
     @classmethod
-    def on(cls, chip: Calibration, lines: Sequence[Sequence[int]], backend: DynamicBackend) -> Self:
+    def on(
+        cls, chip: Calibration, lines: Sequence[Sequence[int]], backend: "DynamicBackend"
+    ) -> Self:
         """The mean of these lines of a chip, with the settings of a backend."""
         return cls(
             line=chip.mean(lines),
@@ -97,7 +92,7 @@ class Noise(Settings):
 
     def channel(self, circuit: Circuit) -> Channel:
         """The step of a traced cell on this line."""
-        return _channel(self, circuit)
+        return noisy_channel(self._step(circuit))
 
     def misreads(self, cell: Cell) -> np.ndarray:
         """The probabilities ``[true, read]`` of the cell's outcomes."""
@@ -109,11 +104,74 @@ class Noise(Settings):
 
         A coin decides a step that has at most one application. All others are drawn on the host.
         """
-        channel = self.channel(circuit)
-        if not (schedule.at_most_once and _has_coin(self, circuit)):
+        step = self._step(circuit)
+        channel = noisy_channel(step)
+        if step.coin is None or not schedule.at_most_once:
             return schedule, Channel(channel.tabulate)
-        errors = coin_chances(_aer(self), circuit.n_memory + circuit.n_output)
-        return _NoisyCoin(schedule, *errors), channel
+        return _NoisyCoin(schedule, *step.coin.chances), channel
+
+    @functools.cached_property
+    def _steps(self) -> dict[str, NoisyStep]:
+        """The steps that were compiled for this object or came with its file, by their source."""
+        return {}
+
+    def _step(self, circuit: Circuit) -> NoisyStep:
+        if (source := _source(self, circuit)) not in self._steps:
+            from twiqrnn.backends.noise.step_compiler import compile_step
+
+            self._check_width(circuit)
+            self._steps[source] = compile_step(
+                circuit,
+                self.line,
+                decoupling=self.decoupling,
+                trotter_tolerance=self.trotter_tolerance,
+                source=source,
+            )
+        return self._steps[source]
+
+    def _check_width(self, circuit: Circuit) -> None:
+        if len(self.line.qubits) - circuit.n_memory - circuit.n_output not in (0, 1):
+            raise InputError(
+                f"the noise is that of {len(self.line.qubits)} qubits, and the cell has "
+                f"{circuit.n_memory}+{circuit.n_output}: make it for this cell with Noise.of"
+            )
+
+    def packed_steps(self, cell: Cell) -> list[str]:
+        """The cell's steps as texts for a model file. It compiles none that is not there yet."""
+        own = [step for step in self._steps.values() if self._circuit_of(step, cell) is not None]
+        return list(filter(None, (step.packed() for step in own[:MAX_STORED_STEPS])))
+
+    def unpack_steps(self, texts: Sequence[str], cell: Cell) -> None:
+        """Take in a file's steps. Those of another cell or another noise are passed over."""
+        try:
+            if len(texts) > MAX_STORED_STEPS:
+                raise InputError(f"there are over {MAX_STORED_STEPS}")
+            for step in map(NoisyStep.unpacked, texts):
+                if (circuit := self._circuit_of(step, cell)) is None:
+                    continue
+                sizes = circuit.n_memory, circuit.n_output, len(circuit.angle_nodes)
+                if (step.n_memory, len(step.starts), step.n_angles) != sizes:
+                    raise InputError("a step does not have the cell's wires and angles")
+                self._steps[step.source] = step
+        except InputError as error:
+            raise InputError(
+                f"noisy_steps: {error}. Delete that key, and they are compiled again"
+            ) from None
+
+    def _circuit_of(self, step: NoisyStep, cell: Cell) -> Circuit | None:
+        """The traced cell, if the step was compiled from it and from this noise."""
+        try:
+            circuit = cell.with_features(step.n_features).trace(step.n_features)
+        except InputError:  # The cell takes no input of that length.
+            return None
+        return circuit if _source(self, circuit) == step.source else None
+
+
+@functools.lru_cache(maxsize=64)
+def _source(noise: Noise, circuit: Circuit) -> str:
+    """A hash of all that a step is compiled from, so that no other cell or noise finds it."""
+    text = noise.model_dump_json() + circuit.model_dump_json()
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class _NoisyCoin(Schedule):
@@ -128,53 +186,3 @@ class _NoisyCoin(Schedule):
         law = self.ideal.probabilities(rate)
         shown = self.never + (self.always - self.never) * law[..., 1]
         return torch.where(uncertain(law)[..., None], torch.stack([1 - shown, shown], -1), law)
-
-
-def noisy_chip(device: Any, **settings: Any) -> DynamicBackend:
-    """The backend of a ``noise=`` argument, if the noisy engine can follow its circuits."""
-    allowed = (
-        "a backend such as fake_marrakesh or ibm_marrakesh, a saved calibration or a device file"
-    )
-    if not isinstance(device, DeviceName | DynamicBackend | DynamicDevice):
-        raise InputError(f"noise must be {allowed}; got a {type(device).__name__}")
-    try:
-        if (
-            isinstance(device, DeviceName)
-            and not (config := device_config(device, **settings)).chip
-        ):
-            backend, name = None, config.device
-        else:
-            name = (backend := open_device(device, None, None, settings)).name
-    except InputError as error:
-        raise InputError(f"noise: {error}") from None
-    if not (isinstance(backend, DynamicBackend) and backend.on_chip) or backend.config.export:
-        raise InputError(f"noise must be {allowed}; got {name!r}, which has no chip")
-    if idle := settings.keys() - _SETTINGS:
-        raise InputError(f"{min(idle)} has no part in the noise of a chip's qubits")
-    if backend.config.source == "coherent" or backend.unrolled:
-        raise InputError(
-            "the noisy engine follows the sources coin and host, not coherent or unrolled circuits"
-        )
-    return backend
-
-
-def _has_coin(noise: Noise, circuit: Circuit) -> bool:
-    extra = len(noise.line.qubits) - circuit.n_memory - circuit.n_output
-    if extra not in (0, 1):
-        raise InputError(
-            f"the noise is that of {len(noise.line.qubits)} qubits, and the cell has "
-            f"{circuit.n_memory}+{circuit.n_output}: make it for this cell with Noise.of"
-        )
-    return bool(extra)
-
-
-@functools.lru_cache(maxsize=64)
-def _aer(noise: Noise) -> LineNoise:
-    return LineNoise(noise.line.target(), range(len(noise.line.qubits)), noise.decoupling)
-
-
-@functools.lru_cache(maxsize=64)
-@torch.inference_mode(False)  # Or a later gradient could not use the cached tensors.
-def _channel(noise: Noise, circuit: Circuit) -> Channel:
-    step = step_of(circuit, noise.trotter_tolerance)
-    return noisy_channel(step, _aer(noise), _has_coin(noise, circuit))
