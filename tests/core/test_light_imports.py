@@ -21,8 +21,9 @@ for cell in twiqrnn.LineCell(1, 1), twiqrnn.IsingCell(1, 1), twiqrnn.QRNN.load("
     x = np.zeros((1, 3, cell.n_features or 1))
     twiqrnn.run(cell, cell.initial_theta(), x, shots=10)
 forecasting.load("fitted").predict("series.csv")
-for model in "fitted", "ising.json", "own.json":
-    columns = [] if model == "fitted" else ["--column", "a"]
+app(["predict", "noisy", "series.csv", "--out", "p.csv", "--shots", "99"], standalone_mode=False)
+for model in "fitted", "noisy", "ising.json", "own.json":
+    columns = [] if "." not in model else ["--column", "a"]
     columns += ["--column", "b"] if model == "own.json" else []
     app(["predict", model, "series.csv", "--out", model + ".csv", *columns], standalone_mode=False)
 print("loaded:", *{"pennylane", "qiskit", "sklearn", "matplotlib"} & set(sys.modules))
@@ -35,6 +36,7 @@ def test_an_exact_prediction_imports_no_heavy_library(tmp_path, command, any_cel
     table = pd.DataFrame({"a": 0.8 * np.sin(t / 3), "b": 0.5 * np.cos(t / 5)})
     table.to_csv(tmp_path / "series.csv", index=False)
     command(f"fit series.csv --out fitted {QUICK}")
+    command(f"fit series.csv --out noisy {QUICK} --noise fake_manila --set iterations=4")
     twiqrnn.QRNN(twiqrnn.IsingCell(1, 1)).save(tmp_path / "ising.json")
     twiqrnn.QRNN(any_cell[0]).save(tmp_path / "own.json")
     done = subprocess.run(

@@ -72,9 +72,11 @@ def _engine(base: EngineBackend, shots: int | None, noise: Any, settings: dict) 
     of_chip = {key: settings[key] for key in settings if chip is not None and key != "window"}
     own = {key: settings[key] for key in settings if key not in of_chip}
     if noise is not None or of_chip:
-        from twiqrnn.backends.noise.profile import Noise, noisy_chip
+        from twiqrnn.backends.noise.chip_noise import Noise
 
         if not isinstance(chip, Noise):
+            from twiqrnn.backends.noise.line_choice import noisy_chip
+
             chip = noisy_chip(chip, **of_chip)
         elif of_chip:
             raise InputError(

@@ -11,6 +11,10 @@ from twiqrnn.errors import InputError, checked_count
 VERSION_KEY = "kind_version"
 
 
+class UnknownKind(InputError):
+    """No class of this kind has been imported. A file that names it may well be sound."""
+
+
 class SavedKind:
     """One of a family of classes, such as the cells or the gates, that a file can name.
 
@@ -69,7 +73,7 @@ class SavedKind:
         """The family's class of this kind."""
         known = list(dict.fromkeys([*cls.lazy_kinds, *cls.kinds]))
         if not (isinstance(kind, str) and kind in known):
-            raise InputError(
+            raise UnknownKind(
                 f"{cls.family} must be one of {', '.join(known)}; got {kind!r}. A kind of your "
                 "own is known once its class has been imported"
             )
