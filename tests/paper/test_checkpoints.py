@@ -1,5 +1,9 @@
 """A checkpoint knows all that affects its result, and ``train`` is ``optimise``."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pennylane as qml
 import pytest
@@ -69,6 +73,18 @@ def test_a_change_is_refused_and_the_same_goes_on(change, tmp_path):
     assert untouched.to_dict() == QRNN(CELL).to_dict()
     run(CHANGES[change]()[0], 2, model)
     assert path.read_bytes() != saved
+
+
+def test_a_chips_noise_is_the_same_in_the_next_process(tmp_path):
+    code = (
+        "import sys, twiqrnn; twiqrnn.train(twiqrnn.QRNN(twiqrnn.LineCell(1, 1, 1)), "
+        f"{X.tolist()}, {Y.tolist()}, noise='fake_manila', iterations=int(sys.argv[1]), "
+        "checkpoint='run.json', callback=lambda iteration, _: print(iteration))"
+    )
+    for number in "12":
+        options = {"cwd": tmp_path, "env": os.environ | {"PYTHONHASHSEED": number}, "text": True}
+        printed = subprocess.check_output([sys.executable, "-c", code, number], **options)
+        assert printed.split() == [number]
 
 
 def test_edited_code_under_the_same_name_is_refused(tmp_path, monkeypatch):

@@ -19,6 +19,8 @@ def calibration_of(backend: BackendV2) -> Calibration:
     """The whole of a backend, as it is calibrated now."""
     target = targets.calibrated(backend)
     figures = targets.calibration(target, range(target.num_qubits))
+    if not isinstance(backend, SavedBackend):  # Qiskit's order differs from process to process.
+        figures["instructions"].sort(key=lambda one: (one["name"], one["qubits"]))
     calibration = Calibration.of(backend.name, "if_else" in target, figures)
     return calibration.model_copy(update={"rep_delay": targets.rep_delay(backend)})
 
