@@ -30,8 +30,10 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         {"hidden": 64, "rate": 0.005, "knots": 64},
     ],
     "minirocket": [{"stretch": False}, {"stretch": True}],
+    "multirocket": [{"stretch": False}, {"stretch": True}],
 }
-UPDATES = 200
+ROCKETS = {"minirocket": "MiniRocketClassifier", "multirocket": "MultiRocketClassifier"}
+UPDATES = 1000
 BATCH_SIZE = 32
 
 
@@ -83,20 +85,22 @@ def baseline_labels(
     labels: np.ndarray,
     test: Sequence[Case],
     seed: int,
+    *,
+    updates: int = UPDATES,
 ) -> np.ndarray:
     """Train one of ``CANDIDATES`` with these settings, and label the test cases."""
     scaling = CaseUnits.fitted(train)
     classes, codes = np.unique(labels, return_inverse=True)
     known, new = ([scaling.path(case) for case in cases] for cases in (train, test))
-    if name == "minirocket":
-        return classes[_minirocket(known, codes, new, settings["stretch"], seed)]
+    if name in ROCKETS:
+        return classes[_rocket(name, known, codes, new, settings["stretch"], seed)]
     known, new = (
         [scaling.coarse(path, settings["knots"]) for path in part] for part in (known, new)
     )
     with seeded(seed):
         network = NeuralCDE if name == "cde" else GRU
         model = network(known[0].shape[1], len(classes), settings["hidden"])
-    return classes[_network(model, known, codes, new, settings["rate"], seed)]
+    return classes[_network(model, known, codes, new, settings["rate"], updates, seed)]
 
 
 def _network(
@@ -105,6 +109,7 @@ def _network(
     codes: np.ndarray,
     new: list[np.ndarray],
     rate: float,
+    updates: int,
     seed: int,
 ) -> np.ndarray:
     def loss(cases: np.ndarray) -> Tensor:
@@ -113,7 +118,7 @@ def _network(
 
     optimizer = torch.optim.AdamW(model.parameters(), rate)
     clip_gradients(optimizer)
-    epochs = epochs_for(UPDATES, len(codes), BATCH_SIZE)
+    epochs = epochs_for(updates, len(codes), BATCH_SIZE)
     list(descend(optimizer, loss, len(codes), epochs, BATCH_SIZE, seed, anneal=True))
     predicted = np.empty(len(new), dtype=int)
     with torch.no_grad():
@@ -122,13 +127,18 @@ def _network(
     return predicted
 
 
-def _minirocket(
-    known: list[np.ndarray], codes: np.ndarray, new: list[np.ndarray], stretch: bool, seed: int
+def _rocket(
+    name: str,
+    known: list[np.ndarray],
+    codes: np.ndarray,
+    new: list[np.ndarray],
+    stretch: bool,
+    seed: int,
 ) -> np.ndarray:
     """aeon's classifier, which needs equal lengths: cases are stretched, or padded with zeros."""
     rockets = import_extra("aeon.classification.convolution_based", "aeon")
     grids = [on_even_grid(path).T for path in (*known, *new)]
-    length = max(9, *(grid.shape[1] for grid in grids[: len(known)]))
+    length = max(10, *(grid.shape[1] for grid in grids[: len(known)]))
 
     def fitted(row: np.ndarray) -> np.ndarray:
         if stretch:
@@ -136,5 +146,5 @@ def _minirocket(
         return np.pad(row[:length], (0, max(length - len(row), 0)))
 
     x = np.array([[fitted(row) for row in grid] for grid in grids], dtype=float)
-    model = rockets.MiniRocketClassifier(random_state=seed).fit(x[: len(known)], codes)
+    model = getattr(rockets, ROCKETS[name])(random_state=seed).fit(x[: len(known)], codes)
     return model.predict(x[len(known) :])
