@@ -1,11 +1,11 @@
-"""A vector of ``WIDTH`` floats for numba, whose own vectoriser gives up on loops this short.
+"""A vector of floats for numba, whose own vectoriser gives up on loops this short.
 
-``load`` and ``store`` count in whole vectors from the start of a C-contiguous float64 array,
-whatever its shape, and check no bounds.
+It holds ``WIDTH`` float64, or twice as many float32. ``load`` and ``store`` count in whole vectors
+from the start of a C-contiguous array, whatever its shape, and check no bounds.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,30 +20,55 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 WIDTH = 8 if "+avx512f" in _FEATURES.split(",") else 4
 kernel = compiler(fastmath={"contract", "reassoc"}, error_model="numpy")
 
-_IR = ir.VectorType(ir.DoubleType(), WIDTH)
 _FLAGS = ("contract", "reassoc")
 
 
 class _VectorType(types.Type):
-    pass
+    def __init__(self, element: types.Float) -> None:
+        self.element, self.single = element, element == types.float32
+        self.ir = ir.VectorType(
+            ir.FloatType() if self.single else ir.DoubleType(), WIDTH * 64 // element.bitwidth
+        )
+        super().__init__(f"{element}x{self.ir.count}")
 
+    def __reduce__(self) -> Any:
+        return _VectorType, (self.element,)
 
-_VECTOR = _VectorType(f"float64x{WIDTH}")
+    def constant(self, value: float) -> ir.Constant:
+        return self.ir([value] * self.ir.count)
+
+    def call(self, builder: Any, name: str, result: ir.Type, *args: Any, **options: Any) -> Any:
+        """Call one of LLVM's own functions on vectors of this type."""
+        kind = ir.FunctionType(result, [arg.type for arg in args])
+        name = f"llvm.{name}.v{self.ir.count}f{self.element.bitwidth}"
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, args, **options)
+
+    def filled(self, context: Any, builder: Any, value: Any, kind: types.Type) -> Any:
+        """``value`` as a vector of this type: a number goes in every lane."""
+        if kind == self:
+            return value
+        value = context.cast(builder, value, kind, self.element)
+        first = builder.insert_element(self.ir(None), value, cgutils.int32_t(0))
+        lanes = ir.VectorType(cgutils.int32_t, self.ir.count)
+        return builder.shuffle_vector(first, first, lanes(None))
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: types.Type) -> None:
-        super().__init__(manager, kind, _IR)
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, kind.ir)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.gep(builder.bitcast(data, _IR.as_pointer()), [args[1]])
+    pointer = _VectorType(signature.args[0].dtype).ir.as_pointer()
+    return builder.gep(builder.bitcast(data, pointer), [args[1]])
 
 
 def _is_block(array: Any) -> bool:
-    return isinstance(array, types.Array) and (array.dtype, array.layout) == (types.float64, "C")
+    floats = isinstance(array, types.Array) and array.dtype in (types.float32, types.float64)
+    return floats and array.layout == "C"
 
 
 @intrinsic
@@ -51,9 +76,10 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """Vector number ``index`` of ``array``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=8)
+        address = _address(context, builder, signature, args)
+        return builder.load(address, align=array.dtype.bitwidth // 8)
 
-    return (_VECTOR(array, types.intp), emit) if _is_block(array) else None
+    return (_VectorType(array.dtype)(array, types.intp), emit) if _is_block(array) else None
 
 
 @intrinsic
@@ -61,20 +87,23 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Overwrite vector number ``index`` of ``array``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=8)
+        address = _address(context, builder, signature, args)
+        builder.store(args[2], address, align=array.dtype.bitwidth // 8)
 
-    return (types.void(array, types.intp, _VECTOR), emit) if _is_block(array) else None
+    if not _is_block(array):
+        return None
+    return types.void(array, types.intp, _VectorType(array.dtype)), emit
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """``value`` in every lane."""
+    """``value`` in every lane: of float32 if it is one, and otherwise of float64."""
+    vector = _VectorType(value if value == types.float32 else types.float64)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_IR(None), args[0], cgutils.int32_t(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
+        return vector.filled(context, builder, args[0], vector.element)
 
-    return _VECTOR(types.float64), emit
+    return vector(vector.element), emit
 
 
 @intrinsic
@@ -82,33 +111,87 @@ def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_IR.element, [_IR.element, _IR])
-        name = f"llvm.vector.reduce.fadd.v{WIDTH}f64"
-        function = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(function, [_IR.element(-0.0), args[0]], fastmath=_FLAGS)
+        number = vector.ir.element
+        return vector.call(
+            builder, "vector.reduce.fadd", number, number(-0.0), args[0], fastmath=_FLAGS
+        )
 
-    return types.float64(_VECTOR), emit
+    return vector.element(vector), emit
+
+
+def _lanewise(build: Callable[..., Any]) -> Any:
+    """A function of one vector, whose instructions ``build(builder, type, vector)`` writes."""
+
+    @intrinsic
+    def function(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return build(builder, vector, args[0])
+
+        return vector(vector), emit
+
+    return function
+
+
+def _power_of_two(builder: Any, kind: _VectorType, exponent: Any) -> Any:
+    bits = ir.VectorType(ir.IntType(kind.element.bitwidth), kind.ir.count)
+    mantissa, bias = (23, 127) if kind.single else (52, 1023)
+    # The sum's lowest bits are the biased exponent.
+    shifted = builder.bitcast(builder.fadd(exponent, kind.constant(2.0**mantissa + bias)), bits)
+    return builder.bitcast(builder.shl(shifted, bits([mantissa] * bits.count)), kind.ir)
+
+
+sqrt = _lanewise(lambda builder, kind, x: kind.call(builder, "sqrt", kind.ir, x))
+nearest_whole = _lanewise(lambda builder, kind, x: kind.call(builder, "rint", kind.ir, x))
+power_of_two = _lanewise(_power_of_two)  # Of whole numbers, in the precision's normal range.
+
+
+def polynomial(coefficients: Sequence[float], terms_in_float32: int) -> Any:
+    """The function Σ coefficients[n] xⁿ of a vector x."""
+
+    def horner(builder: Any, kind: _VectorType, x: Any) -> Any:
+        *lower, highest = coefficients[:terms_in_float32] if kind.single else coefficients
+        value = kind.constant(highest)
+        for coefficient in reversed(lower):
+            value = kind.call(builder, "fmuladd", kind.ir, value, x, kind.constant(coefficient))
+        return value
+
+    return _lanewise(horner)
+
+
+def _pairwise(build: Callable[[Any, Any, Any], Any]) -> Any:
+    """A function of two vectors, or of a vector and a number, which takes its precision."""
+
+    @intrinsic
+    def function(_: Any, a: Any, b: Any) -> Any:
+        vector = a if isinstance(a, _VectorType) else b
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            first = vector.filled(context, builder, args[0], a)
+            return build(builder, first, vector.filled(context, builder, args[1], b))
+
+        return vector(a, b), emit
+
+    return function
+
+
+larger = _pairwise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 def _define(function: Callable[[Any, Any], Any], instruction: str) -> None:
-    @intrinsic
-    def lanewise(_: Any, a: Any, b: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=("contract",))
-
-        return _VECTOR(_VECTOR, _VECTOR), emit
+    apply = _pairwise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
 
     def on_vectors(a: Any, b: Any) -> Any:
-        return lanewise(a, b)
+        return apply(a, b)
 
     @overload(function)
     def choose(a: Any, b: Any) -> Any:
-        return on_vectors if a == b == _VECTOR else None
+        return on_vectors if isinstance(a, _VectorType) or isinstance(b, _VectorType) else None
 
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 @kernel

@@ -4,4 +4,6 @@ from .dynamics import SolverError as SolverError
 from .measurement import collapse as collapse
 from .measurement import sample as sample
 from .model import NQDE as NQDE
+from .open_model import OpenNQDE as OpenNQDE
+from .open_model import OpenState as OpenState
 from .plots import plot_evolution as plot_evolution

@@ -40,7 +40,7 @@ class Control:
     def smoothed(self) -> "Control":
         """The Hermite cubic through the same knots, with backward differences as slopes."""
         previous = torch.cat([self.increments[:, :1], self.increments[:, :-1]], dim=1)
-        moving = _within(self.lengths - 1, self.increments.shape[1])
+        moving = within(self.lengths - 1, self.increments.shape[1])
         return Control(self.start, self.increments, previous * moving[..., None], self.lengths)
 
 
@@ -58,12 +58,12 @@ def straight_control(
     """
     batch, steps, _ = x.shape
     if lengths is not None:
-        x = x.masked_fill(~_within(_checked_lengths(lengths, x), steps)[..., None], torch.nan)
+        x = x.masked_fill(~within(checked_lengths(lengths, x), steps)[..., None], torch.nan)
     complete = steps > 0 and math.isfinite(x.detach().sum())
     lengths = torch.full((batch,), steps, device=x.device) if complete else _observed_lengths(x)
     if time_channel or times is not None:
         rows = torch.arange(steps, device=x.device)
-        clock = _checked_times(rows if times is None else times, _within(lengths, steps))
+        clock = checked_times(rows if times is None else times, within(lengths, steps))
         x = torch.cat([clock[..., None].to(x.dtype), x], dim=2) if time_channel else x
     knots = x if complete else _held(x)
     if base_point:
@@ -72,15 +72,16 @@ def straight_control(
     return Control(knots[:, 0], increments, increments, lengths)
 
 
-def _within(lengths: Tensor, steps: int) -> Tensor:
+def within(lengths: Tensor, steps: int) -> Tensor:
+    """Which rows are in use, ``(batch, steps)``."""
     return torch.arange(steps, device=lengths.device) < lengths[:, None]
 
 
 def _observed_lengths(x: Tensor) -> Tensor:
     """Each sequence's rows up to the last that has a value."""
-    _refuse(x.isinf().any(dim=2), "has an infinite value")
+    refuse(x.isinf().any(dim=2), "has an infinite value")
     seen = ~x.isnan().all(dim=2)
-    _refuse(~seen.any(dim=1, keepdim=True), "is empty: it has no observed value", False)
+    refuse(~seen.any(dim=1, keepdim=True), "is empty: it has no observed value", False)
     return (seen * torch.arange(1, x.shape[1] + 1, device=x.device)).amax(dim=1)
 
 
@@ -90,24 +91,26 @@ def _held(x: Tensor) -> Tensor:
     return x.nan_to_num(0.0).gather(1, (rows * ~x.isnan()).cummax(dim=1).values)
 
 
-def _refuse(faulty: Tensor, cause: str, name_step: bool = True) -> None:
+def refuse(faulty: Tensor, cause: str, name_step: bool = True) -> None:
+    """Name the first case, and step, at which ``faulty`` is true."""
     if faulty.any():
         case, step = faulty.nonzero()[0].tolist()
         raise InputError(f"case {case} {cause}" + (f" at step {step}" if name_step else ""))
 
 
-def _checked_lengths(lengths: Tensor, x: Tensor) -> Tensor:
+def checked_lengths(lengths: Tensor, x: Tensor) -> Tensor:
+    """A number of rows for each sequence of ``x``."""
     lengths = torch.as_tensor(lengths, device=x.device)
     if lengths.shape != x.shape[:1] or lengths.is_floating_point():
         raise InputError(
             f"lengths must be {len(x)} integers, one for each sequence, "
             f"got shape {tuple(lengths.shape)} of {lengths.dtype}"
         )
-    _refuse(lengths[:, None] > x.shape[1], f"has a length over the {x.shape[1]} rows of x", False)
+    refuse(lengths[:, None] > x.shape[1], f"has a length over the {x.shape[1]} rows of x", False)
     return lengths
 
 
-def _checked_times(times: Tensor, used: Tensor) -> Tensor:
+def checked_times(times: Tensor, used: Tensor) -> Tensor:
     """The times as ``(batch, steps)``, NaN in the padding."""
     times = torch.as_tensor(times, device=used.device)
     if times.shape not in (used.shape, used.shape[1:]):
@@ -115,7 +118,7 @@ def _checked_times(times: Tensor, used: Tensor) -> Tensor:
             f"times must have shape {tuple(used.shape)} or {tuple(used.shape[1:])}, "
             f"got {tuple(times.shape)}"
         )
-    _refuse(used & ~times.isfinite(), "has a missing time")
+    refuse(used & ~times.isfinite(), "has a missing time")
     times = times.expand(used.shape)
-    _refuse(used & (times.diff(dim=1, prepend=times[:, :1]) < 0), "has time running backwards")
+    refuse(used & (times.diff(dim=1, prepend=times[:, :1]) < 0), "has time running backwards")
     return torch.where(used, times, torch.nan)
