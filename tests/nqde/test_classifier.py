@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GridSearchCV
@@ -16,9 +17,9 @@ from twiqrnn.classification.sequence_classifier import SequenceClassifier
 from twiqrnn.classification.units import CaseUnits
 from twiqrnn.data.cases import as_cases
 from twiqrnn.nqde import NQDEClassifier, Solver, SolverError
-from twiqrnn.nqde.bank import Bank, bloch_means
+from twiqrnn.nqde.window_bank import bloch_means
 
-SMALL = {"members": 1, "bank": 128, "epochs": 4}
+SMALL = {"members": 1, "bank": 64, "epochs": 4}
 SMALL_QRNN = {"n_memory": 1, "n_output": 2, "depth": 2, "knots": 8, "epochs": 30}
 
 
@@ -39,7 +40,7 @@ def fitted(request):
 
 @parametrize_with_checks(
     [
-        NQDEClassifier(members=1, bank=64, epochs=2, batch_size=128),
+        NQDEClassifier(members=1, bank=16, epochs=2, batch_size=128),
         QRNNClassifier(n_memory=1, n_output=2, depth=1, epochs=4, learning_rate=0.1),
     ]
 )
@@ -55,7 +56,7 @@ def test_it_labels_new_cases_whatever_they_are_batched_with(fitted, turning):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"members": 0}, {"members": 1, "bank": 0}, {"members": 1, "variant": "nqde1"}]
+    "settings", [{"bank": 64}, {"members": 1, "bank": 0}, {"members": 1, "variant": "nqde1"}]
 )
 def test_each_part_learns_alone(settings, turning):
     model = NQDEClassifier(**settings, epochs=25).fit(*turning(48, 0))
@@ -149,8 +150,8 @@ def test_bad_labels_channels_and_settings_are_named(fitted, turning):
         fresh().fit(cases, ["a", None, "b", "a"])
     with pytest.raises(InputError, match="a label for each of 4 cases, got 3"):
         fresh().fit(cases, labels[:3])
-    with pytest.raises(InputError, match=r"epochs: .*greater than 0"):
-        fresh(epochs=0).fit(cases, labels)
+    with pytest.raises(InputError, match=r"epochs: .*greater than"):
+        fresh(epochs=-1).fit(cases, labels)
 
 
 def test_a_solver_failure_names_the_users_case_not_its_place_in_a_batch(turning):
@@ -186,9 +187,11 @@ def test_files_of_format_version_1_keep_their_meaning(model):
         lambda state: state.pop("gain"),
         lambda state: state["members"].pop(),
         lambda state: state["members"][0]["dynamics.start"][0].pop(),
-        lambda state: state["bank"]["generators"][0].pop(),
-        lambda state: state["bank"].update(lags=[0, 1]),
-        lambda state: state["bank"].update(channels=[[0, 9], [0, 1]]),
+        lambda state: state["bank"]["weights"]["groups.0.last.along_path"][0].pop(),
+        lambda state: state["bank"]["weights"]["spreads"].__setitem__(0, 0),
+        lambda state: state["bank"]["views"].clear(),
+        lambda state: state["bank"]["views"][0].update(lag=0),
+        lambda state: state["bank"]["views"][0].update(channels=[0, 9]),
     ],
 )
 def test_a_damaged_model_is_refused(nqde, tmp_path, damage):
@@ -200,8 +203,38 @@ def test_a_damaged_model_is_refused(nqde, tmp_path, damage):
         NQDEClassifier.load(file)
 
 
+def test_a_file_of_version_1_can_be_saved_again_but_not_damaged(tmp_path):
+    folder, file = Path(__file__).parent / "saved", tmp_path / "model.json"
+    expected = json.loads((folder / "expected.json").read_text())
+    NQDEClassifier.load(folder / "nqde.json").save(file)
+    found = NQDEClassifier.load(file).predict_proba(expected["cases"])
+    np.testing.assert_allclose(found, expected["nqde"], atol=1e-4)
+    document = json.loads((folder / "nqde.json").read_text())
+    for damage in ({"lags": [0]}, {"channels": [[1]]}, {"generators": [[]]}):
+        state = document["state"] | {"bank": document["state"]["bank"] | damage}
+        file.write_text(json.dumps(document | {"state": state}))
+        with pytest.raises(InputError, match="is damaged"):
+            NQDEClassifier.load(file)
+
+
+@pytest.mark.parametrize(
+    ("settings", "members", "bank"),
+    [
+        ({"bank": 8}, 0, True),
+        ({"bank": 8, "knots": 4}, 4, True),
+        ({"bank": 0}, 4, False),
+        ({"variant": "state-dependent"}, 4, False),
+    ],
+)
+def test_members_come_when_they_are_needed(settings, members, bank, turning):
+    model = NQDEClassifier(**settings, epochs=1).fit(*turning(8, 0))
+    for each in (model, NQDEClassifier.from_dict(model.to_dict())):
+        assert (len(each.members_), each.bank_ is not None) == (members, bank)
+        assert len(each.plot_evolution(turning(1, 1)[0][0]).axes) == 3
+
+
 @given(st.sampled_from([1, 2, 9, 140]), st.integers(1, 12), st.integers(0, 100))
-def test_the_bank_is_a_product_of_cayley_steps_on_each_window(rows, lag, seed):
+def test_a_bank_of_version_1_is_a_product_of_cayley_steps_on_each_window(rows, lag, seed):
     rng = np.random.default_rng(seed)
     x, generators = rng.normal(size=(rows, 2)), 0.3 * rng.normal(size=(5, 3))
     paulis, one = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]]), np.eye(2)
@@ -212,18 +245,8 @@ def test_the_bank_is_a_product_of_cayley_steps_on_each_window(rows, lag, seed):
         h = np.tensordot(drive @ generators, paulis, 1)
         z = np.linalg.solve(one + 1j * h, (one - 1j * h) @ z)
     expected = np.einsum("ni,kij,nj->k", z[..., 0].conj(), paulis, z[..., 0]).real / rows
-    found = bloch_means(x.astype(np.float32), lag, generators.astype(np.float32))
-    np.testing.assert_allclose(found[:, 0], expected, atol=1e-4)
-
-
-def test_the_banks_held_out_scores_never_see_their_own_label():
-    rng = np.random.default_rng(0)
-    paths = [np.column_stack([np.arange(20), rng.normal(size=20)]) for _ in range(60)]
-    codes = np.arange(60) % 3
-    bank, held_out = Bank.fitted(paths, np.eye(3)[codes], 256, rng)
-    np.testing.assert_allclose(held_out.sum(axis=1), 1, atol=1e-6)
-    accuracy, seen = (np.mean(s.argmax(axis=1) == codes) for s in (held_out, bank.scores(paths)))
-    assert accuracy < 0.5 < 0.7 < seen
+    found = bloch_means(torch.tensor(x), lag, torch.tensor(generators))
+    np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
 def test_shots_scatter_within_the_stated_error(qrnn, turning):

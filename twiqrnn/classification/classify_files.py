@@ -122,7 +122,7 @@ def _write(
         figures["confusion.png"] = plot_confusion(
             np.array(metrics["confusion"]), metrics["classes"]
         )
-    if getattr(classifier, "members_", None):
+    if hasattr(classifier, "plot_evolution"):
         figures["evolution.png"] = classifier.plot_evolution(shown)
     pictures = {name: as_png(figure, dpi=130) for name, figure in figures.items()}
     with OUTPUT.replacing(out) as new:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 import scipy.special
+import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -229,3 +230,14 @@ def array_of(data: Any, name: str, shape: Sequence[int], dtype: type = np.float3
     if array.shape != tuple(shape) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite and of shape {tuple(shape)}, got {array.shape}")
     return array
+
+
+def stored_weights(module: torch.nn.Module) -> dict[str, Any]:
+    """A module's parameters and buffers, as plain data."""
+    return {name: tensor.tolist() for name, tensor in module.state_dict().items()}
+
+
+def restore_weights(module: torch.nn.Module, stored: dict[str, Any]) -> None:
+    """Take back what `stored_weights` gave, in float32."""
+    for name, tensor in module.state_dict().items():
+        tensor.copy_(torch.from_numpy(array_of(stored[name], name, tensor.shape)))

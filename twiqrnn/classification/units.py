@@ -104,3 +104,11 @@ class CaseUnits(Settings):
         pooled = np.add.reduceat(path, starts) / np.diff(starts, append=len(path))[:, None]
         pooled[:, 0] /= self.duration
         return pooled
+
+
+def on_even_grid(path: np.ndarray) -> np.ndarray:
+    """The values of a path from `CaseUnits.path` at each whole unit of its time, in float32."""
+    times, grid = path[:, 0], np.arange(round(path[-1, 0]) + 1)
+    if len(grid) == len(times) and np.abs(grid - times).max() < 1e-3:
+        return path[:, 1:].astype(np.float32)
+    return np.column_stack([np.interp(grid, times, c) for c in path[:, 1:].T]).astype(np.float32)

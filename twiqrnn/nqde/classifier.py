@@ -9,166 +9,242 @@ import scipy.optimize
 import scipy.special
 import torch
 
+from twiqrnn.classification import ridge
 from twiqrnn.classification.descent import descend, epochs_for
 from twiqrnn.classification.path_batches import by_length, known_as, padded_batch
 from twiqrnn.classification.sequence_classifier import (
     SequenceClassifier,
     array_of,
+    restore_weights,
+    stored_weights,
     stratified_folds,
 )
 from twiqrnn.data.cases import Case
 from twiqrnn.errors import InputError, checked_count
-from twiqrnn.nqde.bank import Bank
+from twiqrnn.nqde.bank_training import Descent, train_bank
 from twiqrnn.nqde.dynamics import Solver, SolverName
 from twiqrnn.nqde.model import NQDE, Variant
+from twiqrnn.nqde.open_bank import BankShape, OpenBank
+from twiqrnn.nqde.view_qubits import BankClock
+from twiqrnn.nqde.window_bank import WindowBank
 from twiqrnn.progress import progress_bar
 from twiqrnn.schemas import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-UPDATES = 200
+QUBITS = 1536
+MEMBERS = 4
+UPDATES = 200  # Of a member.
+BATCH_SIZE = 32
 CLIP = 20.0
 PATH_SIZE = 1.5
+PLOTTED_STAGES = 40
 _OF_MEMBERS = ("variant", "amplitudes", "time_channel", "knots", "solver")
+_OF_BANK = ("layers", "clock", "forgets")
 
 
 class Options(Settings):
     """The parameters of `NQDEClassifier`, checked."""
 
     variant: Variant
-    members: int = pydantic.Field(ge=0, le=100)
+    members: int | None = pydantic.Field(ge=0, le=100)
     bank: int | None = pydantic.Field(ge=0, le=2**15)
     amplitudes: pydantic.PositiveInt | None
     time_channel: bool
     knots: pydantic.PositiveInt
     solver: Solver | SolverName
-    epochs: pydantic.PositiveInt | None
-    batch_size: pydantic.PositiveInt
+    epochs: pydantic.NonNegativeInt | None
+    batch_size: pydantic.PositiveInt | None
     learning_rate: pydantic.PositiveFloat | None
+    layers: int = pydantic.Field(1, ge=1, le=4)
+    clock: BankClock = "learnt"
+    forgets: bool = True
 
     @property
     def qubits(self) -> int:
         """The size of the bank."""
-        return self.bank if self.bank is not None else 2048 * (self.variant == "unitary")
+        return self.bank if self.bank is not None else QUBITS * (self.variant == "unitary")
 
     @pydantic.model_validator(mode="after")
     def _has_a_part(self) -> "Options":
-        if not (self.members or self.qubits):
+        if self.members == 0 and not self.qubits:
             raise ValueError("members and bank cannot both be 0")
         return self
 
 
 class NQDEClassifier(SequenceClassifier):
-    """Label sequences by unitary evolution, along the whole path and along sliding windows.
+    """Label sequences by a *bank* of qubits that turn along the path, and forget.
 
-    The scores are a·(mean log-probability of the trained `NQDE` members) + b·(score of the window
-    `Bank`). The weights a and b are fitted on training cases that each part did not see, which
-    also calibrates the probabilities.
+    Each qubit obeys the equation of `OpenNQDE`, on a view of the case at one time scale. The
+    generators, the rates of forgetting and the clocks are trained, and a linear head reads the
+    qubits' mean moments. Cases that the training did not see choose when it stops, and calibrate
+    the probabilities.
+
+    *Members* are closed `NQDE` modules, such as the paper's. They can replace the bank, or join
+    it: the scores are then a·(their mean log-probability) + b·(the bank's).
 
     Args:
         variant: The members' `NQDE` variant.
-        members: How many to train.
-        bank: Qubits in the window bank. By default 2,048 for ``unitary``, and otherwise none.
+        members: How many to train. By default none, but four if there is no bank, or if one of
+            their settings is changed.
+        bank: Qubits in the bank. By default 1,536 for ``unitary``, and otherwise none.
         amplitudes: A member's amplitudes for each class; see `NQDE`.
         time_channel: Whether the members see time. The bank always does.
         knots: Members read a longer typical case as this many averages of its steps.
-        solver: See `NQDE`.
-        epochs: Passes over the cases. By default at least 5, and enough for 200 updates.
-        batch_size: Cases in an update.
-        learning_rate: The first rate, which falls to zero. By default, the variant's own.
+        solver: The members'; see `NQDE`.
+        epochs: Passes over the cases. The bank may stop sooner, and with 0 fits its head alone. By
+            default, enough for 24 updates of the bank, and at least 5 and 200 updates for a member.
+        batch_size: Cases in an update. By default 128 for the bank, and 32 for a member.
+        learning_rate: By default 0.025 for the bank. A member's starts at its variant's own, and
+            falls to zero.
         random_state: Seed of everything random.
         verbose: Show a progress bar.
+        layers: Of the bank. Each further one puts a few qubits before those of each view.
+        clock: The bank's ds: ``time``, or a ``learnt`` mix of time and the path's length.
+        forgets: If false, the bank's γ is zero.
 
     Attributes:
+        bank_: The bank, or ``None``.
+        updates_: How many of its updates were kept.
         members_: The trained `NQDE` modules.
-        bank_: The window bank, or ``None``.
         gain_: The members read the standardised values times this.
         weights_: a and b.
-        validation_: Held-out accuracy of each part on the training cases, if there are two parts.
+        validation_: If there is a bank, each part's held-out accuracy on the training cases.
 
     Example:
         >>> import numpy as np
         >>> from twiqrnn.nqde import NQDEClassifier
         >>> rising = np.linspace(-1, 1, 12) + np.random.default_rng(0).normal(0, 0.1, (8, 12))
         >>> X, y = np.vstack([rising, -rising]), ["up"] * 8 + ["down"] * 8
-        >>> model = NQDEClassifier(members=1, bank=64, epochs=5).fit(X, y)
+        >>> model = NQDEClassifier(bank=64).fit(X, y)
         >>> model.predict(X[[0, -1]]).tolist()
         ['up', 'down']
     """
 
     kind = "nqde"
+    version = 2
     Options = Options
 
     def __init__(
         self,
         variant: Variant = "unitary",
-        members: int = 4,
+        members: int | None = None,
         bank: int | None = None,
         amplitudes: int | None = None,
         time_channel: bool = True,
         knots: int = 64,
         solver: Solver | SolverName = "knots",
         epochs: int | None = None,
-        batch_size: int = 32,
+        batch_size: int | None = None,
         learning_rate: float | None = None,
         random_state: Any = 0,
         verbose: bool = False,
+        *,
+        layers: int = 1,
+        clock: BankClock = "learnt",
+        forgets: bool = True,
     ) -> None:
         self.variant, self.members, self.bank, self.amplitudes = variant, members, bank, amplitudes
         self.time_channel, self.knots, self.solver = time_channel, knots, solver
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
         self.random_state, self.verbose = random_state, verbose
+        self.layers, self.clock, self.forgets = layers, clock, forgets
 
     def plot_evolution(self, case: Any, member: int = 0) -> "Figure":
-        """One member's hidden state and class probabilities along one case of ``X``."""
-        from twiqrnn.nqde.plots import plot_evolution
+        """The hidden state and the class probabilities along one case of ``X``.
 
-        knots = self._knots(self.paths([case if isinstance(case, Case) else Case(case)]))[0]
-        if not self.members_:
+        They are one member's, if there are members. Otherwise they are those of the bank's qubits
+        that the classes weigh most, and those of the case cut short at each time.
+        """
+        from twiqrnn.nqde.plots import draw_evolution, plot_evolution
+
+        (path,) = self.paths([case if isinstance(case, Case) else Case(case)])
+        member = checked_count("member", member, max(len(self.members_) - 1, 0), least=0)
+        classes = self.classes_.tolist()
+        if self.members_:
+            (knots,) = self._knots([path])
+            return plot_evolution(self.members_[member], knots[:, 1:], knots[:, 0], classes)
+        if not isinstance(self.bank_, OpenBank):
             raise InputError("this classifier has no members, and so no state to plot")
-        chosen = self.members_[checked_count("member", member, len(self.members_) - 1, least=0)]
-        return plot_evolution(chosen, knots[:, 1:], knots[:, 0], self.classes_.tolist())
-
-    def _learn(self, paths: list[np.ndarray], codes: np.ndarray, rng: np.random.Generator) -> None:
-        options, classes = self.options_, len(self.classes_)
-        self._check_acting()
-        self.gain_ = 1.0
-        self.gain_ = PATH_SIZE / _typical_size(self._knots(paths))
-        knots, targets = self._knots(paths), np.eye(classes)[codes]
-        stacked = bool(options.members and options.qubits)
-        folds = np.full(len(codes), -1)
-        if stacked:
-            folds = stratified_folds(codes, max(options.members, 4), rng)
-        held_out = np.zeros((2, *targets.shape))
-        self.members_: list[NQDE] = []
-        self.bank_: Bank | None = None
-        with progress_bar("Training", options.members + 1, self.verbose) as advance:
-            if options.qubits:
-                self.bank_, held_out[1] = Bank.fitted(paths, targets, options.qubits, rng)
-            advance()
-            for fold in range(options.members):
-                used, unused = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-                seed = int(rng.integers(2**31))
-                with known_as(used):
-                    member = self._trained([knots[i] for i in used], codes[used], seed, advance)
-                with known_as(unused):
-                    held_out[0, unused] = self._log_probs(member, [knots[i] for i in unused])
-                self.members_.append(member)
-        judged = folds < options.members
-        self.weights_ = np.array([1.0, 0.0])
-        if options.qubits:
-            self.weights_ = _stacking_weights(held_out[:, judged], targets[judged])
-        accuracies = (held_out[:, judged].argmax(axis=2) == codes[judged]).mean(axis=1).tolist()
-        self.validation_ = (
-            dict(zip(("members", "bank"), accuracies, strict=True)) if stacked else {}
+        ends = np.unique(np.linspace(0, len(path) - 1, PLOTTED_STAGES).astype(int))
+        probs = scipy.special.softmax(self._scores([path[: end + 1] for end in ends]), axis=1)
+        labels = {"title": "A qubit for each class, from ○ to ●", "xlabel": "<X>", "ylabel": "<Y>"}
+        states = self.bank_.coherences(path)
+        return draw_evolution(
+            (path[:, 0], path[:, 1:]), (path[ends, 0], probs), states, labels, classes
         )
 
-    def _check_acting(self) -> None:
-        defaults = NQDEClassifier().get_params()
-        idle = [name for name in _OF_MEMBERS if getattr(self, name) != defaults[name]]
-        if idle and not self.options_.members:
+    def _learn(self, paths: list[np.ndarray], codes: np.ndarray, rng: np.random.Generator) -> None:
+        options, members = self.options_, self._checked_members()
+        self.bank_: OpenBank | WindowBank | None = None
+        self.members_: list[NQDE] = []
+        self.gain_, self.updates_, self.weights_ = 1.0, 0, np.array([1.0, 0.0])
+        self.validation_: dict[str, float] = {}
+        with progress_bar("Training", members + bool(options.qubits), self.verbose) as advance:
+            if not options.qubits:
+                self._train_members(paths, codes, np.full(len(codes), -1), members, rng, advance)
+                return
+            descent = Descent(options.epochs, options.batch_size, options.learning_rate)
+            trained = train_bank(paths, codes, self._bank_shape(), descent, rng, advance)
+            self.bank_, self.updates_, judged, scores = trained
+            self.weights_, held_out = np.array([0.0, 1.0]), {"bank": scores}
+            if members:
+                folds = stratified_folds(codes, max(members, MEMBERS), rng)
+                log_probs = self._train_members(paths, codes, folds, members, rng, advance)
+                both = folds[judged] < members
+                if both.any():
+                    judged = judged[both]
+                    held_out = {"members": log_probs[judged], "bank": scores[both]}
+                    self.weights_ = _stacking_weights(np.stack([*held_out.values()]), codes[judged])
+        for part, scores in held_out.items():
+            self.validation_[part] = float(np.mean(scores.argmax(axis=1) == codes[judged]))
+
+    def _checked_members(self) -> int:
+        """How many members to train. A setting that nothing would read is refused."""
+        options, defaults = self.options_, NQDEClassifier().get_params()
+
+        def changed(*names: str) -> list[str]:
+            return [name for name in names if getattr(self, name) != defaults[name]]
+
+        members = options.members
+        if members is None:
+            members = MEMBERS if changed(*_OF_MEMBERS) or not options.qubits else 0
+        if not members and (idle := changed(*_OF_MEMBERS)):
             raise InputError(f"{idle[0]} is a setting of the members, and there are none")
+        if not options.qubits and (idle := changed(*_OF_BANK)):
+            raise InputError(f"{idle[0]} is a setting of the bank, and there is none")
+        if options.epochs == 0 and members:
+            raise InputError("epochs: must be greater than 0 if there are members")
+        if options.epochs == 0 and (idle := changed("batch_size", "learning_rate")):
+            raise InputError(f"{idle[0]} is a setting of the training, and epochs is 0")
+        return members
+
+    def _bank_shape(self) -> BankShape:
+        given = {name: getattr(self.options_, name) for name in ("qubits", *_OF_BANK)}
+        return BankShape(**given, n_classes=len(self.classes_))
+
+    def _train_members(
+        self,
+        paths: list[np.ndarray],
+        codes: np.ndarray,
+        folds: np.ndarray,
+        members: int,
+        rng: np.random.Generator,
+        advance: Callable[..., None],
+    ) -> np.ndarray:
+        """Member k leaves out fold k. Gives the log-probabilities of the cases so left out."""
+        self.gain_ = PATH_SIZE / _typical_size(self._knots(paths))
+        knots, held_out = self._knots(paths), np.zeros((len(codes), len(self.classes_)))
+        for fold in range(members):
+            used, unused = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            seed = int(rng.integers(2**31))
+            with known_as(used):
+                member = self._trained([knots[i] for i in used], codes[used], seed, advance)
+            with known_as(unused):
+                held_out[unused] = self._log_probs(member, [knots[i] for i in unused])
+            self.members_.append(member)
+        return held_out
 
     def _knots(self, paths: list[np.ndarray]) -> list[np.ndarray]:
         """What the members read of each of `paths`: ``(knots, 1 + channels)``, time first."""
@@ -195,7 +271,8 @@ class NQDEClassifier(SequenceClassifier):
         self, knots: list[np.ndarray], codes: np.ndarray, seed: int, advance: Callable[..., None]
     ) -> NQDE:
         options, member = self.options_, self._member(seed)
-        epochs = options.epochs or epochs_for(UPDATES, len(codes), options.batch_size)
+        batch_size = options.batch_size or BATCH_SIZE
+        epochs = options.epochs or epochs_for(UPDATES, len(codes), batch_size)
         labels = torch.from_numpy(codes)
 
         def loss(cases: np.ndarray) -> torch.Tensor:
@@ -204,7 +281,7 @@ class NQDEClassifier(SequenceClassifier):
                 return torch.nn.functional.nll_loss(member(x[..., 1:], x[..., 0]), labels[cases])
 
         optimizer = member.optimizer(options.learning_rate)
-        list(descend(optimizer, loss, len(codes), epochs, options.batch_size, seed, True, advance))
+        list(descend(optimizer, loss, len(codes), epochs, batch_size, seed, True, advance))
         return member.eval()
 
     @torch.no_grad()
@@ -224,35 +301,46 @@ class NQDEClassifier(SequenceClassifier):
             log_probs = [self._log_probs(member, knots) for member in self.members_]
             scores += self.weights_[0] * np.mean(log_probs, axis=0)
         if self.bank_ is not None and self.weights_[1] > 0:
-            for cases in by_length(paths, 1024):
-                scores[cases] += self.weights_[1] * self.bank_.scores([paths[i] for i in cases])
+            scores += self.weights_[1] * self.bank_.scores(paths)
         return scores
 
     def _state(self) -> dict[str, Any]:
         return {
-            "members": [
-                {name: tensor.tolist() for name, tensor in member.state_dict().items()}
-                for member in self.members_
-            ],
+            "members": [stored_weights(member) for member in self.members_],
             "bank": None if self.bank_ is None else self.bank_.to_dict(),
+            "windows": isinstance(self.bank_, WindowBank),
+            "updates": self.updates_,
             "gain": self.gain_,
             "weights": self.weights_.tolist(),
             "validation": self.validation_,
         }
 
+    @classmethod
+    def migrate(cls, data: dict[str, Any], version: int) -> dict[str, Any]:
+        """The bank of version 1 was a `WindowBank`, with no updates."""
+        state = data.get("state")
+        if not isinstance(state, dict):
+            return data
+        return data | {"state": state | {"windows": True, "updates": 0}}
+
     def _restore(self, state: dict[str, Any]) -> None:
         self.weights_ = array_of(state["weights"], "weights", [2], float)
         self.gain_ = float(array_of(state["gain"], "gain", [], float))
         self.validation_, self.bank_ = dict(state["validation"]), None
-        if self.options_.qubits:
-            self.bank_ = Bank.from_dict(state["bank"], len(self.scaling_.mean), len(self.classes_))
+        self.updates_, channels = int(state["updates"]), len(self.scaling_.mean)
+        if self.options_.qubits and state["windows"]:
+            self.bank_ = WindowBank.from_dict(state["bank"], channels, len(self.classes_))
+        elif self.options_.qubits:
+            self.bank_ = OpenBank.from_dict(state["bank"], self._bank_shape(), channels)
         if isinstance(solver := self.options_.solver, Solver):  # A file may hold idle settings.
             solver = Solver(**solver.model_dump(exclude=solver.idle()))
             self.options_ = self.options_.model_copy(update={"solver": solver})
-        self.members_ = [self._member(seed=0).eval() for _ in range(self.options_.members)]
+        members = self.options_.members
+        if members is None:
+            members = MEMBERS if state["members"] or self.weights_[0] > 0 else 0
+        self.members_ = [self._member(seed=0).eval() for _ in range(members)]
         for member, saved in zip(self.members_, state["members"], strict=True):
-            for name, tensor in member.state_dict().items():
-                tensor.copy_(torch.from_numpy(array_of(saved[name], name, tensor.shape)))
+            restore_weights(member, saved)
 
 
 def _typical_size(knots: list[np.ndarray]) -> float:
@@ -261,13 +349,10 @@ def _typical_size(knots: list[np.ndarray]) -> float:
     return float(max(np.median(sizes), np.mean(sizes) / 2)) or 1.0
 
 
-def _stacking_weights(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Weights of ``(parts, cases, classes)`` scores with the least cross-entropy.
-
-    The targets are softened by one case's worth, or a perfect part would get an endless weight.
-    """
-    cases, classes = targets.shape
-    targets = (cases * targets + 1 / classes) / (cases + 1)
+def _stacking_weights(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Weights of ``(parts, cases, classes)`` scores with the least cross-entropy."""
+    _, cases, classes = scores.shape
+    targets = ridge.softened(torch.eye(classes).double()[codes], cases).numpy()
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_probs = scipy.special.log_softmax(np.tensordot(weights, scores, 1), axis=1)

@@ -113,6 +113,10 @@ members = fitted(NQDEClassifier, members=1, bank=0, epochs=1)
 acts("nqde.NQDEClassifier", members, **OF_MEMBERS, **DESCENT)
 acts("nqde.NQDEClassifier", members, members=2, bank=8, random_state=1, verbose=True)
 refused("nqde.NQDEClassifier", fitted(NQDEClassifier, members=0, bank=8), **OF_MEMBERS)
+OF_BANK = {"layers": 2, "clock": "time", "forgets": False}
+acts("nqde.NQDEClassifier", fitted(NQDEClassifier, bank=8, epochs=0), **OF_BANK)
+refused("nqde.NQDEClassifier", members, **OF_BANK, epochs=0)
+refused("nqde.NQDEClassifier", fitted(NQDEClassifier, epochs=0), batch_size=4, learning_rate=0.2)
 acts(
     "NQDEClassifier.plot_evolution",
     lambda **options: drawn(ensemble().plot_evolution(X[0], **options)),

@@ -9,11 +9,10 @@ from torch import Tensor, nn
 
 from twiqrnn.classification.descent import descend, epochs_for
 from twiqrnn.classification.path_batches import by_length, padded_batch
-from twiqrnn.classification.units import CaseUnits
+from twiqrnn.classification.units import CaseUnits, on_even_grid
 from twiqrnn.data.cases import Case
 from twiqrnn.errors import import_extra
 from twiqrnn.experiments.baselines.networks import clip_gradients, seeded
-from twiqrnn.nqde.bank import on_even_grid
 from twiqrnn.nqde.control import straight_control
 from twiqrnn.nqde.dynamics import Dynamics, Field, Solver
 
