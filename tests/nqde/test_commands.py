@@ -16,7 +16,7 @@ from twiqrnn.experiments.baselines import classifying
 from twiqrnn.schemas import load_config
 
 CONFIGS = Path(__file__).parents[2] / "configs"
-SMALL = "--set model.members=1 --set model.bank=128 --set model.epochs=3"
+SMALL = "--set model.bank=64 --set model.epochs=3"
 SMALL_QRNN = (
     "--model qrnn --set model.n_memory=1 --set model.n_output=2 --set model.depth=2 "
     "--set model.knots=8 --set model.epochs=60"
@@ -128,6 +128,7 @@ def test_table_1_stands_beside_the_published_figures():
 
 
 def test_every_model_of_the_comparison_learns(monkeypatch):
+    monkeypatch.setattr(classifiers, "UPDATES", 50)
     monkeypatch.setattr(classifying, "UPDATES", 50)
     for name in ("cde", "gru"):
         monkeypatch.setitem(
@@ -135,13 +136,14 @@ def test_every_model_of_the_comparison_learns(monkeypatch):
         )
     Path("train.ts").rename("toy_TRAIN.ts")
     Path("test.ts").rename("toy_TEST.ts")
-    small = ["data=[toy]", "seeds=[0]", "compute.jobs=1", "settings.nqde={members: 1, epochs: 10}"]
-    small.append("models=[nqde, cde, gru]")
+    small = ["data=[toy]", "seeds=[0]", "compute.jobs=1", "settings.nqde={bank: 32}"]
+    small += ["models=[nqde, cde, gru]", "ablations={bare: {epochs: 0}}"]
     twiqrnn("run --out out", CONFIGS / "classifiers.yaml", *(f"--set={one}" for one in small))
     runs = pd.read_csv("out/runs.csv").set_index("model")
-    assert runs.index.tolist() == ["nqde", "cde", "gru"]
+    assert runs.index.tolist() == ["nqde", "cde", "gru", "nqde, bare"]
+    assert runs["settings"]["nqde, bare"] == "{'bank': 32, 'epochs': 0}"
     assert (runs["accuracy"] >= 0.8).all()
-    assert "nqde, bank alone" in Path("out/table.md").read_text()
+    assert "nqde, bare" in Path("out/table.md").read_text()
 
 
 @pytest.mark.parametrize("stretch", [False, True])

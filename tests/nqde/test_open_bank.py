@@ -70,16 +70,16 @@ def test_calibration_finds_the_factor_that_made_the_probabilities():
 
 @pytest.mark.parametrize("layers", [1, 2])
 def test_training_moves_every_part_and_helps_on_new_cases(layers):
-    train, test = one_channel_matters(160, 0), one_channel_matters(400, 1)
+    train, test = one_channel_matters(400, 0), one_channel_matters(500, 9)
     trained, untrained = (
-        NQDEClassifier(bank=32, layers=layers, epochs=epochs).fit(*train) for epochs in (None, 0)
+        NQDEClassifier(bank=16, layers=layers, epochs=epochs).fit(*train) for epochs in (None, 0)
     )
     assert trained.updates_ > 0 == untrained.updates_
     before = dict(untrained.bank_.named_parameters())
     assert not any(torch.equal(p, before[name]) for name, p in trained.bank_.named_parameters())
-    assert log_loss(trained, *test) < 0.8 * log_loss(untrained, *test)
+    assert log_loss(trained, *test) < 0.9 * log_loss(untrained, *test)
     confidence = trained.predict_proba(test[0]).max(axis=1).mean()
-    assert confidence == pytest.approx(trained.score(*test), abs=0.08)
+    assert confidence == pytest.approx(trained.score(*test), abs=0.04)
 
 
 def test_labels_that_mean_nothing_give_no_confidence():

@@ -35,7 +35,7 @@ PATIENCE = 3  # Checks.
 MOST_HELD = 512
 MOST_CHECKED = 1024
 MOST_SPANNING = 2048  # Cases whose features span the head's weights.
-PRIOR_CASES = 12  # What the untrained bank's left-out scores count for in the calibration.
+PRIOR_CASES = 40  # What the untrained bank's left-out scores count for in the calibration.
 EMPHASIS_GAIN = 2.0
 
 

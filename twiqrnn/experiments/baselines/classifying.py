@@ -85,9 +85,12 @@ def baseline_labels(
     test: Sequence[Case],
     seed: int,
     *,
-    updates: int = UPDATES,
+    updates: int | None = None,
 ) -> np.ndarray:
-    """Train one of ``CANDIDATES`` with these settings, and label the test cases."""
+    """Train one of ``CANDIDATES`` with these settings, and label the test cases.
+
+    A network gets ``updates``, which are `UPDATES` by default.
+    """
     scaling = CaseUnits.fitted(train)
     classes, codes = np.unique(labels, return_inverse=True)
     known, new = ([scaling.path(case) for case in cases] for cases in (train, test))
@@ -99,7 +102,7 @@ def baseline_labels(
     with seeded(seed):
         network = NeuralCDE if name == "cde" else GRU
         model = network(known[0].shape[1], len(classes), settings["hidden"])
-    return classes[_network(model, known, codes, new, settings["rate"], updates, seed)]
+    return classes[_network(model, known, codes, new, settings["rate"], updates or UPDATES, seed)]
 
 
 def _network(
