@@ -22,6 +22,7 @@ MINIROCKET = {
     "ItalyPowerDemand": 96.9,
     "OSULeaf": 95.9,
 }
+MULTIROCKET = {"ACSF1": 92.0, "ArrowHead": 86.9, "GunPoint": 100.0}
 
 
 def squared_error(model: str, x: np.ndarray, y: np.ndarray, trials: int) -> float:
@@ -69,8 +70,9 @@ def classifiers() -> Iterator[tuple[str, str, float, float]]:
     """The same, with accuracies in per cent."""
     for model in ("cde", "gru"):
         yield model, "Spirals", accuracy(model, "spirals"), 100
-    for data, published in MINIROCKET.items():
-        yield "minirocket", data, accuracy("minirocket", data), published
+    for model, figures in (("minirocket", MINIROCKET), ("multirocket", MULTIROCKET)):
+        for data, published in figures.items():
+            yield model, data, accuracy(model, data), published
     train, test = (([one.values[0] for one in cases], y) for cases, y in load_splits("GunPoint"))
     yield "1-NN", "GunPoint", 100 * KNeighborsClassifier(1).fit(*train).score(*test), 91
 

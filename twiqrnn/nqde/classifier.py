@@ -154,8 +154,8 @@ class NQDEClassifier(SequenceClassifier):
     def plot_evolution(self, case: Any, member: int = 0) -> "Figure":
         """The hidden state and the class probabilities along one case of ``X``.
 
-        They are one member's, if there are members. Otherwise they are those of the bank's qubits
-        that the classes weigh most, and those of the case cut short at each time.
+        If there are members, they are one member's. Otherwise the state is that of one of the
+        bank's qubits for each class, and the probabilities are for the case cut short at each time.
         """
         from twiqrnn.nqde.plots import draw_evolution, plot_evolution
 

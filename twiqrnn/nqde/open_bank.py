@@ -84,7 +84,7 @@ class OpenBank(nn.Module):
 
     @torch.no_grad()
     def centre_on(self, moments: Tensor) -> None:
-        """Take the medians and the spreads from the first of these cases, which are in no order."""
+        """Take the medians and the spreads from the first few of these cases."""
         moments = moments[:CENTRED_ON]
         self.medians = moments.median(dim=0).values
         distances = (moments - self.medians).abs()
@@ -105,9 +105,9 @@ class OpenBank(nn.Module):
 
     @torch.no_grad()
     def coherences(self, path: np.ndarray) -> list[np.ndarray]:
-        """⟨X⟩ + i⟨Y⟩ along one path, of a qubit for each class: the one that it weighs most."""
+        """⟨X⟩ + i⟨Y⟩ along one path, of a qubit for each class: the one that most speaks for it."""
         ((_, rows),) = self.batches([on_even_grid(path)])
-        weights = self.weights.unflatten(0, (len(MOMENTS), -1)).square().sum(dim=0)
+        weights = self.weights.unflatten(0, (len(MOMENTS), -1)).amax(dim=0)
         owners = [(number, qubit) for number, n in enumerate(self.counts) for qubit in range(n)]
         curves = []
         for number, qubit in (owners[best] for best in weights.argmax(dim=0).tolist()):

@@ -86,7 +86,7 @@ def spread_of_views(
     return [
         View(
             lag=int(lag),
-            channels=sorted(rng.permutation(n_channels)[:MOST_CHANNELS].tolist()),
+            channels=tuple(sorted(rng.permutation(n_channels)[:MOST_CHANNELS].tolist())),
             kind=KINDS[number % len(KINDS)],
             duration=duration,
         )
