@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-TOPICS = ("engine", "devices", "noise", "training", "nqde", "reading", "forecasting", "interfaces")
+TOPICS = (
+    "engine",
+    "devices",
+    "noise",
+    "training",
+    "nqde",
+    "open_nqde",
+    "reading",
+    "forecasting",
+    "interfaces",
+)
 
 for topic in TOPICS:
     print(f"## {topic}\n", flush=True)

@@ -4,13 +4,18 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 
-def best_time(work: Callable[[], object], budget: float = 1.0) -> float:
-    """The shortest wall-clock time of ``work`` in seconds, repeated for about ``budget``."""
+def best_time(
+    work: Callable[[], object],
+    budget: float = 1.0,
+    *,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
+    """The least seconds that ``work`` takes on ``clock``, repeated for about ``budget``."""
     times: list[float] = []
     while sum(times) < budget:
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

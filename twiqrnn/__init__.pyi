@@ -31,6 +31,7 @@ from .models.head import shot_variance as shot_variance
 from .models.head import solve_head as solve_head
 from .models.qrnn import QRNN as QRNN
 from .models.sqrnn import SQRNN as SQRNN
+from .regression.regressor import NQDERegressor as NQDERegressor
 from .training.trainer import train as train
 
 __version__: str

@@ -14,6 +14,7 @@ from twiqrnn.cli.estimate import estimate
 from twiqrnn.cli.fit import fit
 from twiqrnn.cli.jobs import jobs
 from twiqrnn.cli.predict import predict
+from twiqrnn.cli.regress import regress
 from twiqrnn.cli.run import run
 from twiqrnn.terminal import printable_output
 
@@ -41,6 +42,7 @@ app.command()(calibration)
 app.add_typer(jobs, name="jobs")
 app.command()(run)
 app.command()(classify)
+app.command()(regress)
 
 
 @printable_output()

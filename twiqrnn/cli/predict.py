@@ -47,7 +47,8 @@ def predict(
 ) -> None:
     """Predict each row of a file from the rows up to it, exactly or on a quantum device.
 
-    With a model from `classify`, label each case of the file.
+    With a model from `classify`, label each case of the file. With one from `regress`, predict
+    its targets.
     """
     from twiqrnn.circuits.config import device_config
     from twiqrnn.forecasting.settings import parse_shots
@@ -63,9 +64,19 @@ def predict(
     from twiqrnn.data.tabular.writing import check_table_output
     from twiqrnn.errors import InputError
     from twiqrnn.forecasting.forecaster import model_file
+    from twiqrnn.regression import holds_regressor
     from twiqrnn_devices import JobsPending
 
     check_table_output(out, model := model_file(model), data, *config.files())
+    if holds_regressor(model):
+        from twiqrnn.regression.files import predict_file
+
+        flags = {"--shots": shots, "--seed": seed, "--ahead": ahead, "--column": column or None}
+        flags["--device"] = None if device == "exact" else device
+        if idle := [flag for flag, value in flags.items() if value is not None]:
+            raise InputError(f"{model} is a regressor, which takes no {idle[0]}")
+        predict_file(model, data, out, overrides or (), rows)
+        return
     backend = get_backend(config)
     try:
         with same_jobs("predict", model, data, rows):

@@ -43,3 +43,12 @@ def read_document(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
             f"{FORMAT_VERSION}: upgrade twiqrnn"
         )
     return document
+
+
+def holds(path: str | os.PathLike[str], kind: str) -> bool:
+    """Whether a file is a document of this ``kind`` that can be read."""
+    try:
+        read_document(path, kind)
+    except InputError:
+        return False
+    return True

@@ -68,21 +68,27 @@ def _doubt(cases: list[Case], labels: list[str]) -> str | None:
     return None
 
 
-def read_ts(text: str, spelling: Spelling) -> Labelled:
-    """The cases of a ``.ts`` file, and their labels, which are empty if it has none."""
+def read_ts(text: str, spelling: Spelling, regression: bool = False) -> Labelled:
+    """The cases of a ``.ts`` file, and their labels or targets, which are empty if it has none."""
     lines, tags = iter(data_lines(text)), {}
     for line in lines:
         tag, value, *_ = [*line.lower().split(), ""]
         if tag == "@data":
             break
         tags[tag] = value
-    if tags.get("@targetlabel") == "true":
-        raise InputError("it holds regression targets (@targetLabel true), not class labels")
+    if tags.get("@targetlabel") == "true" and not regression:
+        raise InputError(
+            "it holds regression targets (@targetLabel true), not class labels: use "
+            "`twiqrnn regress`"
+        )
+    if tags.get("@classlabel") == "true" and regression:
+        raise InputError("it holds class labels (@classLabel true): use `twiqrnn classify`")
+    marks = {tags.get("@classlabel"), tags.get("@targetlabel")}
     read = _timestamped if tags.get("@timestamps") == "true" else _evenly_spaced
     cases, labels = [], []
     for place, line in enumerate(lines):
         label = ""
-        if tags.get("@classlabel") != "false":
+        if "true" in marks or "false" not in marks:
             line, colon, label = line.rpartition(":")
             if not colon or "," in label:
                 raise InputError(
@@ -94,6 +100,13 @@ def read_ts(text: str, spelling: Spelling) -> Labelled:
     if not cases:
         raise InputError("it has no cases: they follow a line that says @data")
     return cases, labels
+
+
+def targets_of(cases: list[Case], cells: list[str], name: str, spelling: Spelling) -> pd.DataFrame:
+    """What `read_ts` found after each case, as `CaseSet.targets`."""
+    values = [_numbers([cell], place, spelling)[0] for place, cell in enumerate(cells)]
+    times = [np.arange(c.values.shape[1]) if c.times is None else c.times for c in cases]
+    return pd.DataFrame({name: np.repeat(values, [*map(len, times)])}, np.concatenate(times))
 
 
 def _evenly_spaced(line: str, place: int, spelling: Spelling) -> Case:

@@ -1,6 +1,7 @@
 """Cases from a long-format table: a row for each step of a case, or for each single value."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ _NAMES = {
     "channel": (f"(channel|dim|dimension|variable|sensor){_SUFFIX}",),
     "time": (f"(reading|time[ _-]?(point|step)s?|frame){_SUFFIX}|time[ _-]index",),
 }
+_TARGETS = (r"target([ _-]?\d+)?", "label")
 
 
 class CaseLayout(Spelling):
@@ -49,10 +51,15 @@ class CaseLayout(Spelling):
         return CaseLayout(**self.model_dump(exclude={"sort", *Spelling.model_fields}))
 
 
-def cases_in_table(table: Table, layout: CaseLayout) -> tuple[list[Case], list[str], CaseLayout]:
-    """The cases, their labels (empty where there is none), and the layout with all parts named."""
-    layout = _resolve(table, layout)
-    cases, names = pd.factorize(table.keys(str(layout.case)))
+def cases_in_table(
+    table: Table, layout: CaseLayout, targets: Sequence[str] | None = None
+) -> tuple[list[Case], list[str], CaseLayout, pd.DataFrame | None]:
+    """The cases, their labels, the layout with all parts named, and `CaseSet.targets`."""
+    if targets is not None and not targets:
+        targets = _usual_targets(table)
+    layout = _resolve(table, layout, targets)
+    keys = np.full(len(table), "0", object) if layout.case == NONE else table.keys(str(layout.case))
+    cases, names = pd.factorize(keys)
     rows = pd.DataFrame({"case": cases, "channel": 0})
     if layout.channel != NONE:
         rows["channel"] = pd.Index(layout.channels).get_indexer(table.keys(str(layout.channel)))
@@ -69,7 +76,33 @@ def cases_in_table(table: Table, layout: CaseLayout) -> tuple[list[Case], list[s
     grids, times = np.split(grid.reshape(len(grid), -1), edges), np.split(time, edges)
     parts = zip(grids, times, names, strict=True)
     found = [Case(v.T, None if layout.time == NONE else t, name) for v, t, name in parts]
-    return found, _labels(table, str(layout.label), cases), layout
+    known = None if targets is None else _targets(table, targets, layout, steps.ngroup(), time)
+    return found, _labels(table, str(layout.label), cases), layout, known
+
+
+def _usual_targets(table: Table) -> list[str]:
+    for pattern in _TARGETS:
+        if found := [name for name in table.columns if re.fullmatch(pattern, name, re.I)]:
+            return found
+    raise InputError(
+        f"{table.origin} has no column named `target`: give --target, as one of "
+        f"{listed(table.columns)}"
+    )
+
+
+def _targets(
+    table: Table, names: Sequence[str], layout: CaseLayout, step: pd.Series, times: np.ndarray
+) -> pd.DataFrame:
+    """A row for each step. Where several rows of the table make one step, they must agree."""
+    found = pd.DataFrame(np.nan, index=np.arange(len(times)), columns=list(names))
+    for name in filter(table.__contains__, names):  # New cases have no targets yet.
+        cells = pd.Series(table.measurements(name, [slice(None)]))
+        found[name] = cells.groupby(step).first()
+        second = cells.notna() & (cells != found[name].array.take(step))
+        table.refuse(table.find(name), second, "is its step's second target")
+    first = np.unique(step, return_index=True)[1]
+    spelt = [table.labels(part)[first] for part in table.parts(str(layout.time))]
+    return found.set_axis([*map(" ".join, zip(*spelt, strict=True))] or times)
 
 
 def _usual(table: Table, part: str, taken: list[str]) -> str:
@@ -83,29 +116,37 @@ def _usual(table: Table, part: str, taken: list[str]) -> str:
     return NONE
 
 
-def _resolve(table: Table, layout: CaseLayout) -> CaseLayout:
+def _resolve(table: Table, layout: CaseLayout, targets: Sequence[str] | None) -> CaseLayout:
     given = layout.model_dump(include=set(_NAMES), exclude_none=True)
+    if targets is not None:
+        given["label"] = NONE
     if "label" in given and given["label"] not in table:
         given["label"] = NONE  # New cases have no labels yet.
     parts = {part: table.parts(name) for part, name in given.items()}
     columns = [table.find(name) for name in layout.columns]
+    outputs = [table.find(name) for name in targets or () if name in table]
+    for name in outputs:
+        if any(name in names for names in (columns, *parts.values())) or outputs.count(name) > 1:
+            raise InputError(f"{table.origin}: the target {name!r} cannot play a second part")
     for part in [part for part in _NAMES if part not in given]:
-        taken = [name for names in (columns, *parts.values()) for name in names]
+        taken = [name for names in (columns, outputs, *parts.values()) for name in names]
         usual = (part == "time" and find_time_column(table, taken)) or _usual(table, part, taken)
         parts[part] = table.parts(usual)
-    if not parts["case"]:
+    if not parts["case"] and (targets is None or "case" not in given):
         raise InputError(
             f"{table.origin} has no column that tells the cases apart: name one `case`, or set "
             f"`case` to one of {listed(table.columns)}"
+            + ("" if targets is None else ", or to none if it is one long case")
         )
     for part, setting in {"channel": "channels", "time": "sort"}.items():
         if not parts[part]:
             layout.refuse_unused([setting], f"{table.origin} has no {part} column")
-    free = [name for name in table.columns if not any(name in names for names in parts.values())]
+    taken = [name for names in (outputs, *parts.values()) for name in names]
+    free = [name for name in table.columns if name not in taken]
     columns = columns or measured_columns(table, free)
     if not columns:
         raise InputError(f"{table.origin} has no column of values: it has {listed(table.columns)}")
-    case, time = "+".join(parts["case"]), "+".join(parts["time"]) or "row order"
+    case, time = "+".join(parts["case"]) or NONE, "+".join(parts["time"]) or "row order"
     table.notes.append(f"Cases from {case!r}, times from {time!r}, values from {listed(columns)}.")
     table.note_unused([name for name in free if name not in columns])
     found = {part: "+".join(names) or NONE for part, names in parts.items()}
@@ -129,7 +170,10 @@ def _times(table: Table, layout: CaseLayout, rows: pd.DataFrame) -> pd.Series:
     if layout.time == NONE:
         return rows.groupby(["case", "channel"]).cumcount()
     rows = rows.assign(time=as_numbers(read_times(table, str(layout.time))))
-    case, repeated = table.parts(str(layout.case))[0], rows.duplicated()
+    case, repeated = (
+        (table.parts(str(layout.case)) or table.parts(str(layout.time)))[0],
+        rows.duplicated(),
+    )
     # A few repeats are a coarse clock. Many are several channels or cases taken for one.
     if layout.channel != NONE or repeated.mean() > 1 / 3:
         hint = "check `case` and `channel`, or set `time` to none"
