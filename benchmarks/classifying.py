@@ -1,7 +1,7 @@
 """What fitting `NQDEClassifier` costs as the steps, the cases and the classes grow.
 
 Each fit has a process of its own, so that its peak memory can be read. The last column shows what
-the training adds where cases are plentiful.
+the training adds.
 """
 
 import multiprocessing
@@ -48,4 +48,6 @@ if __name__ == "__main__":
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         rows = list(pool.map(measured, *zip(*SIZES, strict=True)))
-    print_table(["Cases", "Steps", "Classes", "CPU s", "GB", "Accuracy", "Untrained"], rows)
+    print_table(
+        ["Cases", "Steps", "Classes", "CPU seconds", "Peak GB", "Accuracy", "With `epochs=0`"], rows
+    )
