@@ -17,7 +17,7 @@ import torch
 from benchmarks.timing import best_time, print_table, show_time
 from twiqrnn.nqde.bloch import evolve, shares_of
 
-SIZES = ((32, 100, 3, 64), (16, 1000, 3, 1024))  # Cases, steps, channels and blocks.
+SIZES = ((32, 100, 3, 64), (4, 1000, 3, 512))  # Cases, steps, channels and blocks.
 Triple = Any  # x, y and z are arrays of their own, which XLA fuses best.
 
 

@@ -49,19 +49,21 @@ class GRURegressor(NQDERegressor):
         return GRU(*shape, self.width, self.layers)
 
 
-def trial(kind: type, name: str, seed: int, **settings: Any) -> tuple[float, float, float]:
-    """The validation error, the test error and the CPU seconds of one fit."""
+def trial(kind: type, name: str, seed: int, **settings: Any) -> tuple[float, ...]:
+    """The validation error, the test error, the CPU seconds, and the first member's test error."""
     start = time.process_time()
     model = kind(**settings, random_state=seed).fit(*cases_of(name, TRAIN, seed))
     seconds = time.process_time() - start
-    return model.validation_error_, 1 - model.score(*cases_of(name, TEST, 100 + seed)), seconds
+    test = cases_of(name, TEST, 100 + seed)
+    error, model.members_ = 1 - model.score(*test), model.members_[:1]
+    return model.validation_error_, error, seconds, 1 - model.score(*test)
 
 
-def tuned_gru(name: str) -> tuple[dict[str, Any], list[tuple[float, float, float]]]:
+def tuned_gru(name: str) -> tuple[dict[str, Any], list[tuple[float, ...]]]:
     """Choose its size and then try each change, by the first seed's validation error."""
-    tried: list[tuple[tuple[float, float, float], dict[str, Any]]] = []
+    tried: list[tuple[tuple[float, ...], dict[str, Any]]] = []
     for units, layers in SIZES:
-        settings = {"width": units, "layers": layers}
+        settings = {"width": units, "layers": layers, "members": 1}
         tried.append((trial(GRURegressor, name, SEEDS[0], **settings), settings))
     for change in CHANGES:
         settings = min(tried)[1] | change
@@ -77,14 +79,14 @@ def row(name: str) -> list[str]:
     errors, seconds = both[..., 1], both[..., 2].mean(axis=1)
     return [
         name,
-        *(f"{one.mean():.4f} ({one.std(ddof=1):.4f})" for one in errors),
+        *(f"{one.mean():.4f} ({one.std(ddof=1):.4f})" for one in (both[0, :, 3], *errors)),
         f"{errors[0].mean() / errors[1].mean():.2f}",
-        ", ".join(f"{key}={value}" for key, value in settings.items()),
+        ", ".join(f"{key}={value}" for key, value in settings.items() if key != "members"),
         "{:.0f} and {:.0f}".format(*seconds),
     ]
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    header = ["Task", "NQDERegressor", "GRU", "Ratio", "GRU chosen", "CPU seconds"]
+    header = ["Task", "One member", "NQDERegressor", "GRU", "Ratio", "GRU chosen", "CPU seconds"]
     print_table(header, map(row, sys.argv[1:] or TASKS))

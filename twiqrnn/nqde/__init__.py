@@ -1,6 +1,9 @@
 """Neural controlled differential equations with quantum hidden evolution.
 
 These models are quantum-inspired: they run in torch, on no quantum device.
+
+For `OpenNQDE`, read ``open_model.py``, ``open_path.py``, ``open_layer.py``, ``bloch.py`` and then
+``bloch_kernels.py``. For `NQDE`, start at ``model.py``.
 """
 
 import lazy_loader

@@ -128,8 +128,8 @@ class NQDE(nn.Module):
         """Log-probabilities of the classes, ready for ``nll_loss`` or ``cross_entropy``.
 
         Args:
-            x: ``(batch, steps, n_channels)``, scaled to about 1. NaN is a missing value, which
-                holds its channel's previous one; trailing rows of NaN are padding.
+            x: ``(batch, steps, n_channels)``, scaled so that √Σ|ΔX|² is 1 or 2. NaN is a missing
+                value, which holds its channel's previous one; trailing rows of NaN are padding.
             times: ``(batch, steps)`` or ``(steps,)``, never decreasing. By default, row numbers.
             lengths: Rows in use in each sequence, ``(batch,)``, if the padding is not NaN.
             per_step: Give the output after every row. It depends on no later row.

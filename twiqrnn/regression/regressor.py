@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -39,6 +40,7 @@ class Options(Settings):
     """The parameters of `NQDERegressor`, checked."""
 
     per_step: bool | None
+    members: int = pydantic.Field(ge=1, le=100)
     blocks: int
     layers: int
     width: int
@@ -57,11 +59,11 @@ class _Saved(Settings):
     layout: CaseLayout
     target_names: tuple[str, ...]
     validation_error: float | None
-    weights: dict[str, Any]
+    weights: list[dict[str, Any]]
 
 
 class NQDERegressor(RegressorMixin, BaseEstimator):
-    """Predict numbers from sequences with an `OpenNQDE`: for each case, or for each step.
+    """Predict numbers from sequences with `OpenNQDE`: for each case, or for each step.
 
     ``X`` is as for the classifiers. ``y`` is ``(cases,)`` or ``(cases, outputs)``; or, for each
     step, ``(cases, [outputs,] steps)`` or a list of arrays ``([outputs,] steps)``. A NaN in ``y``
@@ -69,6 +71,7 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
 
     Args:
         per_step: Whether ``y`` has targets for each step. By default it has if its shape allows.
+        members: Networks to train and average. Each holds out its own cases.
         blocks: Qubits in a layer.
         layers: Of qubits.
         width: Channels between the layers.
@@ -85,17 +88,18 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
         verbose: Show a progress bar.
 
     Attributes:
-        network_: The trained `OpenNQDE`, which works in standard units.
+        members_: The trained `OpenNQDE` modules, which work in standard units.
         scaling_: The units of the training cases.
         targets_: The units of their targets.
         target_names_: The columns that ``twiqrnn predict`` takes for the targets.
-        validation_error_: The held-out mean squared error, as a share of the targets' variance.
+        validation_error_: A member's held-out mean squared error, as a share of the targets'
+            variance, averaged over the members.
 
     Example:
         >>> import numpy as np
         >>> from twiqrnn import NQDERegressor
         >>> X = np.random.default_rng(0).normal(size=(40, 2, 10))  # (cases, channels, steps)
-        >>> model = NQDERegressor(epochs=40).fit(X, X[:, 0].cumsum(axis=1))
+        >>> model = NQDERegressor(members=1, epochs=40).fit(X, X[:, 0].cumsum(axis=1))
         >>> model.predict(X[:3]).shape, model.validation_error_ < 0.2
         ((3, 10), True)
     """
@@ -106,6 +110,7 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
         self,
         *,
         per_step: bool | None = None,
+        members: int = 3,
         blocks: int = 32,
         layers: int = 2,
         width: int = 32,
@@ -118,7 +123,8 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self.per_step, self.blocks, self.layers, self.width = per_step, blocks, layers, width
+        self.per_step, self.members = per_step, members
+        self.blocks, self.layers, self.width = blocks, layers, width
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
         self.weight_decay, self.dropout = weight_decay, dropout
         self.validation_fraction = validation_fraction
@@ -139,12 +145,16 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
         self.scaling_, self.layout_ = CaseUnits.fitted(cases), CaseLayout()
         self.target_names_ = self.targets_.default_names()
         targets = [self.targets_.standardised(rows) for rows in self.targets_.rows(y, cases)]
-        seed = check_random_state(self.random_state).randint(2**31)
-        self.network_ = self._network(seed).float()
-        paths = [self._path(case) for case in cases]
-        parts = split(targets, self.targets_.per_step, self.options_.validation_fraction, seed)
-        self._train(paths, *parts, seed)
-        self.network_.double().eval()  # So that not even rounding depends much on the batch.
+        paths, random = [self._path(case) for case in cases], check_random_state(self.random_state)
+        fraction, members, errors = self.options_.validation_fraction, [], []
+        with progress_bar("Training", self.options_.members, self.verbose) as advance:
+            for seed in random.randint(2**31, size=self.options_.members).tolist():
+                used, held = split(targets, self.targets_.per_step, fraction, seed)
+                network = self._network(seed).float()
+                errors.append(self._train(network, paths, used, held, seed, advance))
+                members.append(network.double().eval())  # Not even rounding depends on the batch.
+        self.members_ = members
+        self.validation_error_ = float(np.mean(errors)) if held else None
         return self
 
     def predict(self, X: Any) -> Any:
@@ -168,12 +178,13 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
         return float(np.mean(scores))
 
     def _standardised(self, X: Any) -> list[np.ndarray]:
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "members_")
         paths = [self._path(case) for case in self._cases(X, reset=False)]
         found: dict[int, np.ndarray] = {}
         with torch.no_grad():
             for cases in by_length(paths, self._batch_size()):
-                for case, rows in zip(cases, self._outputs(paths, cases).numpy(), strict=True):
+                each = [self._outputs(member, paths, cases).numpy() for member in self.members_]
+                for case, rows in zip(cases, np.mean(each, axis=0), strict=True):
                     found[case] = rows[: len(paths[case])]
         return [found[case] for case in range(len(paths))]
 
@@ -198,28 +209,31 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
         path[:, 1:][missing.T] = np.nan
         return path
 
-    def _outputs(self, paths: Any, cases: np.ndarray) -> Tensor:
+    def _outputs(self, network: nn.Module, paths: Any, cases: np.ndarray) -> Tensor:
         """``(cases, rows, outputs)``."""
         x, lengths = padded_batch(paths, cases), torch.tensor([len(paths[i]) for i in cases])
-        outputs = self.network_(x[..., 1:], x[..., 0], lengths)
+        outputs = network(x[..., 1:], x[..., 0], lengths)
         return outputs if self.targets_.per_step else outputs[:, None]
 
     def _batch_size(self) -> int:
         return self.options_.batch_size or int(np.clip(BATCH_ROWS / self.scaling_.steps, 4, 32))
 
-    def _errors(self, paths: Any, targets: Any, cases: np.ndarray) -> Tensor:
+    def _errors(self, network: nn.Module, paths: Any, targets: Any, cases: np.ndarray) -> Tensor:
         """The squared error of each known target of these cases."""
         truth = padded_batch(targets, cases)
-        return (self._outputs(paths, cases) - truth)[~truth.isnan()].square()
+        return (self._outputs(network, paths, cases) - truth)[~truth.isnan()].square()
 
     def _train(
         self,
+        network: nn.Module,
         paths: list[np.ndarray],
         used: dict[int, np.ndarray],
         held: dict[int, np.ndarray],
         seed: int,
-    ) -> None:
-        network, options, size = self.network_, self.options_, self._batch_size()
+        advance: Callable[..., None],
+    ) -> float:
+        """Leave the network at its least held-out error, and return that."""
+        options, size = self.options_, self._batch_size()
         cases, batches = np.array(list(used)), math.ceil(len(used) / size)
         epochs = options.epochs or max(20, math.ceil(UPDATES / batches))
         rng, dropout = np.random.default_rng(seed), options.dropout
@@ -242,35 +256,34 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
 
         def loss(chosen: np.ndarray) -> Tensor:
             thinned = {case: _thinned(paths[case], dropout, rng) for case in cases[chosen]}
-            return self._errors(thinned, used, cases[chosen]).mean()
+            return self._errors(network, thinned, used, cases[chosen]).mean()
 
         @torch.no_grad()
         def held_error() -> float:
             parts = np.array_split(list(held), math.ceil(len(held) / size))
-            return torch.cat([self._errors(paths, held, part) for part in parts]).mean().item()
+            errors = [self._errors(network, paths, held, part) for part in parts]
+            return torch.cat(errors).mean().item()
 
         optimizer.register_step_pre_hook(clip)
         checks = set(np.linspace(0, epochs * batches, CHECKS + 1).round()) if held else set()
-        best, waited, self.validation_error_ = None, 0, None
-        with progress_bar("Training", 1, self.verbose) as advance:
-            losses = descend(optimizer, loss, len(cases), epochs, size, seed, True, advance)
-            for update, value in enumerate(losses, 1):
-                if not math.isfinite(value):
-                    raise InputError("the training diverged: lower learning_rate")
-                if update not in checks:
-                    continue
-                error, waited = held_error(), waited + 1
-                if self.validation_error_ is None or error < self.validation_error_:
-                    best, waited = copy.deepcopy(network.state_dict()), 0
-                    self.validation_error_ = error
-                if waited == PATIENCE:
-                    break
-        if best is not None:
-            network.load_state_dict(best)
+        best, least, waited = network.state_dict(), math.inf, 0
+        losses = descend(optimizer, loss, len(cases), epochs, size, seed, True, advance)
+        for update, value in enumerate(losses, 1):
+            if not math.isfinite(value):
+                raise InputError("the training diverged: lower learning_rate")
+            if update not in checks:
+                continue
+            error, waited = held_error(), waited + 1
+            if error < least:
+                best, least, waited = copy.deepcopy(network.state_dict()), error, 0
+            if waited == PATIENCE:
+                break
+        network.load_state_dict(best)
+        return least
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `load` and ``twiqrnn predict``."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "members_")
         body = {
             "options": self.options_.model_dump(mode="json"),
             "scaling": self.scaling_.model_dump(mode="json"),
@@ -278,7 +291,10 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
             "layout": self.layout_.model_dump(mode="json", exclude_defaults=True),
             "target_names": self.target_names_,
             "validation_error": self.validation_error_,
-            "weights": {name: one.tolist() for name, one in self.network_.state_dict().items()},
+            "weights": [
+                {name: one.tolist() for name, one in member.state_dict().items()}
+                for member in self.members_
+            ],
         }
         write_document(path, KIND, body)
 
@@ -295,10 +311,13 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
                 raise ValueError("its targets and their names differ in number")
             if any(len(one.mean) != len(one.scale) for one in (saved.scaling, saved.targets)):
                 raise ValueError("its means and scales differ in number")
-            self.network_ = self._network(seed=0).double().eval()
-            for name, tensor in self.network_.state_dict().items():
-                stored = array_of(saved.weights[name], name, tensor.shape, float)
-                tensor.copy_(torch.from_numpy(stored))
+            self.members_ = []
+            for _, weights in zip(range(saved.options.members), saved.weights, strict=True):
+                self.members_.append(member := self._network(seed=0).double().eval())
+                for name, tensor in member.state_dict().items():
+                    tensor.copy_(
+                        torch.from_numpy(array_of(weights[name], name, tensor.shape, float))
+                    )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error}") from None
         return self

@@ -48,8 +48,8 @@ def fitted(**options):
 
 
 acts("NQDERegressor", fitted, per_step=False, blocks=3, layers=1, width=3, epochs=3, batch_size=2)
-acts("NQDERegressor", fitted, learning_rate=0.1, validation_fraction=0, weight_decay=0)
-acts("NQDERegressor", fitted, dropout=0.3, random_state=1, verbose=True)
+acts("NQDERegressor", fitted, learning_rate=0.1, validation_fraction=0.5, weight_decay=0)
+acts("NQDERegressor", fitted, members=2, dropout=0.3, random_state=1, verbose=True)
 acts(
     "NQDERegressor.score",
     lambda **options: NQDERegressor(blocks=2, epochs=1).fit(X, X).score(X, X, **options),
@@ -59,7 +59,7 @@ TABLE = pd.DataFrame({"case": np.arange(48) // 6, "x": X.ravel(), "y": np.sin(X.
 TABLE["target"] = np.cos(TABLE["x"])
 acts(
     "data.case_files.read_cases",
-    lambda **options: read_cases(TABLE, **options).layout.columns,
+    lambda **options: read_cases(TABLE.iloc[:, :3], **options).layout.columns,
     targets=["y"],
 )
 
