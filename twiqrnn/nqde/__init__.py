@@ -3,7 +3,8 @@
 These models are quantum-inspired: they run in torch, on no quantum device.
 
 For `OpenNQDE`, read ``open_model.py``, ``open_path.py``, ``open_layer.py``, ``bloch.py`` and then
-``bloch_kernels.py``. For `NQDE`, start at ``model.py``.
+``bloch_kernels.py``. For `NQDE`, start at ``model.py``. For `NQDEClassifier`, read
+``classifier.py``, ``views.py``, ``view_qubits.py``, ``open_bank.py`` and ``bank_training.py``.
 """
 
 import lazy_loader
