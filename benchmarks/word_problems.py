@@ -104,9 +104,9 @@ def trained_qubit(table: Tensor, updates: int = 1000) -> Labeller:
     return lambda tokens: torch.cdist(model(counts(tokens, len(table))), means).argmin(dim=2)
 
 
-def trained_lstm(table: Tensor, units: int = 128, updates: int = 5000) -> Labeller:
+def trained_lstm(table: Tensor, units: int = 128) -> Labeller:
     """Its words grow from 2 tokens to 40, by one whenever it gets 90% of a batch's labels."""
-    order, length = len(table), 2
+    order, length, updates = len(table), 2, 5000 if len(table) == 2 else 20_000
     embedding, lstm = nn.Embedding(order, 64), nn.LSTM(64, units, batch_first=True)
     head = nn.Linear(units, order)
     parameters = [*embedding.parameters(), *lstm.parameters(), *head.parameters()]

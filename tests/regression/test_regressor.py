@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_score
 
@@ -78,6 +79,11 @@ def test_the_score_is_r2_over_the_known_targets():
     model, known = quick().fit(X, y), ~np.isnan(y)
     assert model.score(X, y) == pytest.approx(r2_score(y[known], model.predict(X)[known]))
     assert np.isfinite(cross_val_score(quick(), X, y, cv=2)).all()
+
+
+def test_it_says_when_it_is_not_fitted():
+    with pytest.raises(NotFittedError):
+        quick().predict(X)
 
 
 def test_training_on_noise_stops_early_at_its_best(monkeypatch):

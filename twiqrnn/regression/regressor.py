@@ -159,7 +159,8 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         """Predictions in the form of ``y``. A case's do not depend on the other cases."""
-        return self.targets_.restored(self._standardised(X))
+        found = self._standardised(X)
+        return self.targets_.restored(found)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² over the targets that are not NaN, averaged over outputs. Weights are for cases."""
