@@ -87,7 +87,7 @@ class Forecaster(Predictor[ForecastPass]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as versioned JSON, which holds everything needed to predict."""
         recipe = self.recipe.model_dump(mode="json")
-        write_document(path, "model", {"qrnn": self.network.to_dict(), "forecast": recipe})
+        write_document(path, "model", {"qrnn": self.network.file_contents(), "forecast": recipe})
 
     def read(self, source: Any, sparse: bool = False, **layout: Any) -> Dataset:
         """Read the fitted columns. An array holds the inputs, in rows a typical step apart.
@@ -129,7 +129,11 @@ class Forecaster(Predictor[ForecastPass]):
         return frame
 
     def network_on(self, backend: Backend) -> QRNN:
-        """A head that was adapted to a chip makes up for errors that an ideal device lacks."""
+        """The network, with the head that suits ``backend``.
+
+        ``adapt`` gives the network a head that makes up for a chip's errors, and moves the first
+        head to the recipe. Ideal devices get that one.
+        """
         if self.recipe.blend.head is None or backend.on_chip:
             return self.network
         network = copy.deepcopy(self.network)

@@ -15,7 +15,7 @@ from twiqrnn.errors import InputError
 from twiqrnn.gating.schedule import uncertain
 from twiqrnn_devices import DynamicDevice, Estimate, PreparedBatch, ReplayDevice
 from twiqrnn_devices.compiling import limits
-from twiqrnn_devices.compiling.calibration import Calibration
+from twiqrnn_devices.compiling.saved_backend import calibration_of
 from twiqrnn_devices.devices.seating import Seating
 from twiqrnn_devices.service.runs import Run
 
@@ -62,10 +62,10 @@ class DynamicBackend(DeviceBackend):
             return known
         chip: Any = device.label  # A real chip drifts, and is still the same chip.
         if device.simulated:
-            chip = Calibration.taken(device.backend_for([]))
-        placing = list((device.qubits or {}).values()), device.lines or 1
-        settings = device.decoupling, bool(config.mitigation), config.trotter_tolerance
-        return known | {"chip": [chip, placing, settings]}
+            chip = calibration_of(device.backend_for([]))
+        known |= {"qubits": list((device.qubits or {}).values()), "lines": device.lines or 1}
+        known |= {"decoupling": device.decoupling, "mitigation": bool(config.mitigation)}
+        return known | {"chip": chip, "trotter_tolerance": config.trotter_tolerance}
 
     # How the circuits are built.
 
@@ -116,7 +116,7 @@ class DynamicBackend(DeviceBackend):
         return seed
 
     def note(self, seed: Seed) -> None:
-        # From these a replay can build the same circuits.
+        """Keep the settings, the shots and the seed, from which a replay builds these circuits."""
         number = int(seed) if isinstance(seed, int | np.integer) else None
         settings = self.config.model_dump(include=REPLAYED)
         self.device.notes |= settings | {"shots": self.shots, "seed": number}
