@@ -18,7 +18,11 @@ from torch import Tensor, nn
 
 from twiqrnn.classification.descent import descend
 from twiqrnn.classification.path_batches import by_length, padded_batch
-from twiqrnn.classification.sequence_classifier import SequenceClassifier, array_of
+from twiqrnn.classification.sequence_classifier import (
+    SequenceClassifier,
+    restore_weights,
+    stored_weights,
+)
 from twiqrnn.classification.units import CaseUnits
 from twiqrnn.data.case_files.long_tables import CaseLayout
 from twiqrnn.data.cases import Case
@@ -292,10 +296,7 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
             "layout": self.layout_.model_dump(mode="json", exclude_defaults=True),
             "target_names": self.target_names_,
             "validation_error": self.validation_error_,
-            "weights": [
-                {name: one.tolist() for name, one in member.state_dict().items()}
-                for member in self.members_
-            ],
+            "weights": [stored_weights(member) for member in self.members_],
         }
         write_document(path, KIND, body)
 
@@ -315,10 +316,7 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
             self.members_ = []
             for _, weights in zip(range(saved.options.members), saved.weights, strict=True):
                 self.members_.append(member := self._network(seed=0).double().eval())
-                for name, tensor in member.state_dict().items():
-                    tensor.copy_(
-                        torch.from_numpy(array_of(weights[name], name, tensor.shape, float))
-                    )
+                restore_weights(member, weights)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error}") from None
         return self
