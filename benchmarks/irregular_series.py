@@ -96,7 +96,7 @@ def coupling(rng: Rng, times: np.ndarray) -> Signals:
     return np.stack([now[:, :3].sum(axis=1), earlier[:, :3].sum(axis=1), now[:, 3]], axis=1), delay
 
 
-# The regressor's defaults were chosen on the first four, with other seeds than the table's.
+# The network and its training were designed on these, with other seeds than the table's.
 DESIGNED_ON = (sines, lorenz, oscillator, tank)
 TASKS = {task.__name__: task for task in (*DESIGNED_ON, diffusion, jumps, predators, coupling)}
 
