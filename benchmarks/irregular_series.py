@@ -97,6 +97,7 @@ def coupling(rng: Rng, times: np.ndarray) -> Signals:
 
 
 # The network and its training were designed on these, with other seeds than the table's.
+# The number of members was chosen after seeing `diffusion`.
 DESIGNED_ON = (sines, lorenz, oscillator, tank)
 TASKS = {task.__name__: task for task in (*DESIGNED_ON, diffusion, jumps, predators, coupling)}
 
