@@ -2,16 +2,11 @@
 
 import os
 
-from twiqrnn.errors import InputError
-from twiqrnn.storage import read_document
+from twiqrnn.storage.documents import holds
 
 KIND = "classifier"
 
 
 def holds_classifier(path: str | os.PathLike[str]) -> bool:
     """Whether a model file is a classifier's."""
-    try:
-        read_document(path, KIND)
-    except InputError:
-        return False
-    return True
+    return holds(path, KIND)
