@@ -17,7 +17,7 @@ Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 class InputError(ValueError):
     """An argument, a file or a setting is wrong. The command line prints it with no traceback.
 
-    Example:
+    Examples:
         >>> import twiqrnn
         >>> twiqrnn.LineCell(entangler="cx")
         Traceback (most recent call last):

@@ -4,7 +4,7 @@
 class DynamicCircuitError(Exception):
     """A circuit, a setting or a file that the device cannot take; base of the other errors.
 
-    Example:
+    Examples:
         >>> from twiqrnn_devices import DynamicCircuitError, fake_backend
         >>> try:
         ...     fake_backend("fake_manilla")
@@ -17,7 +17,7 @@ class DynamicCircuitError(Exception):
 class LimitError(DynamicCircuitError):
     """The backend lacks a feature, or the work is past one of IBM's limits. Nothing was sent.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> from twiqrnn_devices import LimitError
         >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", qubits=[7])
@@ -32,7 +32,7 @@ class LimitError(DynamicCircuitError):
 class BudgetError(DynamicCircuitError):
     """The work would take the run past its budget of QPU seconds. Nothing was sent.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> from twiqrnn_devices import BudgetError
         >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", budget=1)
@@ -48,7 +48,7 @@ class BudgetError(DynamicCircuitError):
 class ServiceError(DynamicCircuitError):
     """IBM's service could not be reached, or refused. Submitted jobs stay in the ledger.
 
-    Example:
+    Examples:
         A second try pays for nothing that the first one submitted.
 
         >>> from twiqrnn_devices import ServiceError
@@ -63,7 +63,7 @@ class ServiceError(DynamicCircuitError):
 class JobFailed(DynamicCircuitError):
     """A job failed or was cancelled. The same call submits that job, and no other, again.
 
-    Example:
+    Examples:
         The second call keeps the shots of the jobs that did not fail.
 
         >>> from twiqrnn_devices import JobFailed
@@ -78,7 +78,7 @@ class JobFailed(DynamicCircuitError):
 class JobsPending(DynamicCircuitError):
     """The jobs are submitted and not finished. The same call picks them up.
 
-    Example:
+    Examples:
         With ``timeout=0`` a chip raises it until its jobs are done. A fake one answers at once.
 
         >>> import pennylane as qml
@@ -96,7 +96,7 @@ class JobsPending(DynamicCircuitError):
 class EarlierJobOpen(DynamicCircuitError):
     """The same command sent other circuits, whose results are not used yet. Nothing was sent.
 
-    Example:
+    Examples:
         The ledger lists the jobs that are in the way. A new one has none.
 
         >>> from twiqrnn_devices import Ledger
@@ -108,7 +108,7 @@ class EarlierJobOpen(DynamicCircuitError):
 class DamagedShots(DynamicCircuitError):
     """Stored shots do not match their checksum.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> from twiqrnn_devices import DamagedShots, Ledger
         >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", ledger="kept.sqlite")

@@ -133,3 +133,13 @@ def test_a_version_1_file_gives_the_same_numbers_unless_it_is_damaged(tmp_path):
     (tmp_path / "short.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match=r"damaged: layers\.0\.log_rates"):
         NQDERegressor.load(tmp_path / "short.json")
+
+
+def test_a_constant_channel_is_ignored_and_a_faint_one_is_not():
+    signal = np.random.default_rng(0).normal(size=(40, 1, 6))
+    X, y = np.concatenate([1e13 + signal, 0 * signal], axis=1), signal[:, 0]
+    model = NQDERegressor(members=1, epochs=40).fit(X, y)
+    assert model.score(X, y) > 0.8
+    assert (model.predict(X + np.array([[0], [1000]])) == model.predict(X)).all()
+    with pytest.raises(InputError, match="transpose"):
+        model.fit(X, y[..., None])

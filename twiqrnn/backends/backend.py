@@ -29,7 +29,7 @@ class Backend(ABC):
         noise: What was given as ``noise``, or ``None``.
         runs_circuits: False for the exact engine, and true for every other backend.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> backend = twiqrnn.get_backend("fake_manila", shots=200)
@@ -144,7 +144,7 @@ class PreparedJob(ABC):
         backend: What prepared it.
         request: What it answers.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> model = twiqrnn.QRNN(twiqrnn.LineCell(1, 1))

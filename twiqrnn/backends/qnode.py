@@ -54,7 +54,7 @@ def sequence_qnode(
     Returns:
         A QNode with one result for each application, over its coin (if any) and then its outputs.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> import torch
         >>> import twiqrnn

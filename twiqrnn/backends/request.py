@@ -69,7 +69,7 @@ class Request:
         rate: ``(batch, steps)``, as the schedule has settled it.
         remainder: What the schedule has left over after the last step.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> cell = twiqrnn.LineCell(1, 1)

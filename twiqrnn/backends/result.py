@@ -22,7 +22,7 @@ class State:
         outcomes: After sampling, each shot's latest outcome, ``(batch, shots)``.
         gate: What the model's gate remembers, if it has one.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> cell, x = twiqrnn.LineCell(2, 1), np.full((1, 6, 1), 0.3)
@@ -77,7 +77,7 @@ class Result:
         misreads: The readout errors ``[true, read]`` that were taken out of ``probs``,
             ``(batch, 2**n_output, 2**n_output)``, or ``None``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> cell, mean_z = twiqrnn.LineCell(1, 1), np.array([1.0, -1.0])

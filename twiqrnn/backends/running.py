@@ -36,7 +36,7 @@ def get_backend(
         **settings: Keys of a device file, in place of the device's own. A PennyLane device keeps
             those that it was made with, such as ``qubits`` and ``budget``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> backend = twiqrnn.get_backend("aer", shots=100, source="host")
@@ -135,7 +135,7 @@ def run(
     Returns:
         The probabilities ``(batch, steps, 2**n_output)``, the records and the final state.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> cell, x = twiqrnn.LineCell(2, 2), np.sin(np.arange(10.0))[None, :, None]
@@ -165,7 +165,7 @@ def outcome_probs(
 
     An outcome y is the output bits, with the first output wire the most significant.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> cell, x = twiqrnn.LineCell(2, 2), np.zeros((1, 3, 1))
@@ -194,7 +194,7 @@ def estimate(
     config. What ``run`` would refuse is refused, but for the budget: the table says how that
     stands, and ``quote.cost.check_budget()`` raises.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> cell, x = twiqrnn.LineCell(1, 1), np.zeros((1, 20, 1))

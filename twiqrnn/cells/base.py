@@ -37,7 +37,7 @@ class Cell(SavedKind, family="cell"):
         theta_shape: Shape of the trainable parameters.
         n_features: Length of ``x``.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> import twiqrnn
         >>> def step(x, theta, memory, output):
@@ -146,7 +146,7 @@ class BuiltInCell(Cell):
     ``Circuit`` and its PennyLane operations come from ``write``. It may instead override ``_step``
     with a PennyLane function, which is then traced as any user's is.
 
-    Example:
+    Examples:
         >>> from twiqrnn.cells import BuiltInCell, Cell
         >>> class Pair(BuiltInCell):
         ...     kind, settings = "pair", ("gain",)

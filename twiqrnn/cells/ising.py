@@ -42,7 +42,7 @@ class IsingCell(BuiltInCell):
             shape ``(depth, 1, 3)``.
         seed: Seed of the default fields and couplings.
 
-    Example:
+    Examples:
         >>> import twiqrnn
         >>> cell = twiqrnn.IsingCell(1, 1, fields=[0.3, -0.5], couplings=[[0, 0], [0.8, 0]])
         >>> x = [[[0.1], [0.5]]]  # One sequence of two steps.

@@ -26,7 +26,7 @@ class LineCell(BuiltInCell):
         entangler: ``cz``, or ``zz`` for IsingZZ(θ[l,i,3]) between places i and i + 1, which
             fits more closely and takes two CZ gates on a chip.
 
-    Example:
+    Examples:
         >>> import twiqrnn
         >>> cell = twiqrnn.LineCell(n_memory=2, n_output=1, depth=2)
         >>> cell.theta_shape

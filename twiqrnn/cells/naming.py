@@ -22,7 +22,7 @@ def named_cell(kind: str, **settings: Any) -> Cell:
             its model then opens without the module.
         **settings: The arguments of the class or function.
 
-    Example:
+    Examples:
         >>> from twiqrnn.cells import named_cell
         >>> named_cell("line", n_memory=2, depth=1)
         LineCell(n_memory=2, n_output=3, depth=1, entangler='cz')

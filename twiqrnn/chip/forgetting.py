@@ -61,7 +61,7 @@ def memory_left(network: Network, x: Any, rate: Any = 1.0, noise: Any = None) ->
         rate: Their rates α, which are not put through the model's gate.
         noise: The noise under which to run them, as for ``twiqrnn.run``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.chip.forgetting import memory_left

@@ -48,7 +48,7 @@ class Windows:
         lengths: The steps of each whole sequence.
         uncut: Whether a stretch was left long because the network does not forget in it.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.chip.windows import Windows

@@ -28,7 +28,7 @@ class DeviceConfig(Settings):
 
     ``device_config`` makes one.
 
-    Example:
+    Examples:
         >>> from twiqrnn import DeviceConfig
         >>> DeviceConfig(device="aer", backend="fake_manila").chip
         'fake_manila'
@@ -152,7 +152,7 @@ def device_config(device: DeviceName, **settings: Any) -> DeviceConfig:
 
     ``settings`` that are not ``None`` replace those of the file. Its paths are relative to it.
 
-    Example:
+    Examples:
         >>> from twiqrnn import device_config
         >>> device_config("fake_marrakesh", shots=1000, budget=10).budget
         10.0

@@ -89,7 +89,7 @@ class QRNNClassifier(SequenceClassifier):
         qrnn_: The `QRNN`, with one target for each class.
         encoder_: W above b, ``(2 + channels, inputs)``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn import LineCell, QRNNClassifier
         >>> rising = np.linspace(-1, 1, 6) + np.random.default_rng(0).normal(0, 0.1, (8, 6))

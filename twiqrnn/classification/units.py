@@ -12,6 +12,7 @@ from twiqrnn.schemas import Settings
 
 MAX_DEVIATIONS = 1e6
 MAX_PACE_RATIO = 50
+_ROUNDING = 4e-15  # Values that differ by a smaller share of their size are the same.
 
 
 class CaseUnits(Settings):
@@ -24,6 +25,7 @@ class CaseUnits(Settings):
         paces: The least and the greatest of the cases' mean times between steps.
         steps: The median number of steps in a case.
         duration: The median duration of a case, in units of ``spacing``.
+        constant: The channels that never changed. Nothing was learnt of them, so they are ignored.
     """
 
     mean: tuple[float, ...]
@@ -32,6 +34,7 @@ class CaseUnits(Settings):
     paces: tuple[float, float]
     steps: pydantic.PositiveFloat
     duration: pydantic.PositiveFloat
+    constant: tuple[pydantic.NonNegativeInt, ...] = ()
 
     @classmethod
     def fitted(cls, cases: Sequence[Case]) -> "CaseUnits":
@@ -48,8 +51,10 @@ class CaseUnits(Settings):
             paces = [np.diff(times).mean() for times in clocks]
             duration = np.median([np.ptp(times) for times in clocks]) / spacing
             timing = {"spacing": spacing, "paces": (min(paces), max(paces)), "duration": duration}
-        scale = np.where(scale > 1e-12 * np.abs(mean), scale, np.maximum(np.abs(mean), 1))
+        moves = (values.max(axis=1) - values.min(axis=1)).filled(0) > _ROUNDING * np.abs(mean)
+        scale = np.where(moves, scale, np.maximum(np.abs(mean), 1))
         found = {"mean": mean.tolist(), "scale": scale.tolist(), "steps": steps, **timing}
+        found["constant"] = np.flatnonzero(~moves).tolist()
         return validated(cls, found, "the cases cannot be scaled")
 
     def path(self, case: Case) -> np.ndarray:
@@ -63,6 +68,8 @@ class CaseUnits(Settings):
                 f"has {len(case.values)} channels, and the model was trained on {len(self.mean)}"
             )
         values = (case.values.T - self.mean) / self.scale
+        ignored = np.isin(np.arange(len(self.mean)), self.constant)
+        values[ignored & np.isfinite(values)] = 0
         if (far := np.abs(values) > MAX_DEVIATIONS).any():
             step, channel = np.argwhere(far)[0]
             raise case.error(

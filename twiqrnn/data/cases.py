@@ -19,7 +19,7 @@ class Case:
             spaced steps.
         name: What messages call it. By default, its place in the list, counted from 0.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn import Case
         >>> times = np.array([0.0, 0.4, 1.5])  # Two channels, sampled unevenly.

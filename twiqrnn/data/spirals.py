@@ -14,7 +14,7 @@ def spirals(
         The points ``(n, steps, 2)``, the times ``(steps,)``, and the labels ``(n,)``: 1 for a
         mirrored spiral, which turns clockwise.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data.spirals import spirals
         >>> points, times, labels = spirals(4, steps=50, seed=0)
         >>> points.shape, times.shape, sorted(labels.tolist())

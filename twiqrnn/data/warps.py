@@ -28,7 +28,7 @@ def held(
         Columns ``x``, the held value; ``y``, the next sample, free of noise; and ``sample``, the
         position in ``values`` of the one held.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data.warps import held
         >>> held([1, 5, 3], holds=2)
              x    y  sample

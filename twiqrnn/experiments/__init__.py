@@ -71,7 +71,7 @@ class Experiment(Settings):
         experiment: Its name in ``EXPERIMENTS``.
         compute: Where its tasks run.
 
-    Example:
+    Examples:
         >>> from twiqrnn.experiments import Experiment, Seeds
         >>> class Config(Experiment):
         ...     seeds: Seeds = (0, 1, 2)
@@ -99,7 +99,7 @@ def run_experiment(
         out: The folder for results. Tasks that are already there are not run again.
         overrides: ``key=value`` texts that take precedence over the file.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
         >>> from twiqrnn.experiments import run_experiment
         >>> _ = Path("nile.yaml").write_text("datasets: [nile]")

@@ -13,7 +13,7 @@ from twiqrnn.storage import OutputFiles
 def experiment_files(experiment: str, *names: str) -> OutputFiles:
     """The tables and pictures that an experiment may write beside its folder ``tasks``.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
         >>> from twiqrnn.experiments.outputs import experiment_files
         >>> files = experiment_files("study", "runs.csv", "table.md")
@@ -29,7 +29,7 @@ def write_results(
 
     A table whose name ends in ``.md`` is written as Markdown, and printed. Any other is CSV.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> from twiqrnn.experiments.outputs import experiment_files, write_results
         >>> table = pd.DataFrame({"Model": ["qrnn"], "NMSE": [0.13]})
@@ -58,7 +58,7 @@ def _markdown(table: pd.DataFrame) -> str:
 def median_and_range(values: pd.Series) -> str:
     """A cell such as ``0.13 (0.12-0.15)``. One value has no range.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> from twiqrnn.experiments.outputs import median_and_range
         >>> median_and_range(pd.Series([0.12, 0.13, 0.15]))

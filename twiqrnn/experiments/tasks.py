@@ -132,7 +132,7 @@ def run_tasks(
         compute: Where to run. Each task has one thread, so results do not depend on it.
         label: For the progress bar.
 
-    Example:
+    Examples:
         >>> from statistics import fmean
         >>> from twiqrnn.experiments import Compute
         >>> from twiqrnn.experiments.tasks import run_tasks
@@ -176,7 +176,7 @@ def run_table(
         compute: Where to run.
         label: For the progress bar.
 
-    Example:
+    Examples:
         >>> from twiqrnn.experiments import Compute
         >>> from twiqrnn.experiments.tasks import run_table
         >>> def square(x):

@@ -83,7 +83,7 @@ class QRNNForecaster(sklearn.base.RegressorMixin, sklearn.base.BaseEstimator):
         model_: The ``Forecaster``.
         report_: What was chosen, and notes on the data.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn import QRNNForecaster
         >>> wave = np.sin(np.arange(200) / 3)

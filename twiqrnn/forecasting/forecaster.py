@@ -48,7 +48,7 @@ _MOSTLY = 0.9  # The share of rows at another pace above which a forecast is ref
 class ForecastWarning(UserWarning):
     """The rows that a forecast starts from are unlike those that the model was fitted on.
 
-    Example:
+    Examples:
         >>> import warnings
         >>> import numpy as np
         >>> from twiqrnn.forecasting import ForecastWarning, fit
@@ -70,7 +70,7 @@ class Forecaster(Predictor[ForecastPass]):
         network: The ``QRNN``, which works in standard units.
         recipe: The scaling, encoding, linear parts and intervals.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.forecasting import fit
         >>> wave = np.sin(np.arange(200) / 3)
@@ -197,7 +197,7 @@ class Stream:
 
     Rows given over several calls get the same numbers as in one. It runs on the exact engine.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.forecasting import fit
         >>> wave = np.sin(np.arange(200) / 3)
@@ -344,7 +344,7 @@ def load(path: str | os.PathLike[str]) -> Forecaster | NetworkPredictor:
     Args:
         path: The model file, or the folder that ``twiqrnn fit`` wrote.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.forecasting import fit, load
         >>> wave = np.sin(np.arange(200) / 3)

@@ -87,7 +87,7 @@ def outlook(
         source: The data; ``rows``, ``device``, ``shots`` and ``seed`` are as for ``predict`` too.
         stderr: A wanted error bar in the data's units, for which to find the shots and the price.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.forecasting import load
@@ -185,7 +185,7 @@ def adapt(
         rows: By default the latest 500 that the model was fitted on.
         iterations: Of SPSA on the angles; see ``twiqrnn.chip.adaptation.adapt``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.forecasting import load

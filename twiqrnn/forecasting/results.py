@@ -97,7 +97,7 @@ class Report:
         details: More figures, which only ``to_dict`` shows.
         leads: The errors 1, 2, ... steps ahead, on the exact engine. Some of them are printed.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.forecasting import fit
         >>> wave = np.sin(np.arange(200) / 3)
@@ -162,7 +162,7 @@ class Prediction:
             reading rows up to that one, and ``stderr`` is its shot-noise error.
         report: The scores, where the data holds the true values, and notes.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.forecasting import fit
         >>> wave = np.sin(np.arange(200) / 3)

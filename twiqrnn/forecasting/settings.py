@@ -89,7 +89,7 @@ class FitConfig(Settings):
         circuit_rows: The most rows that the angles are trained and chosen on.
         max_rows: The most rows that anything is fitted on. The latest are taken.
 
-    Example:
+    Examples:
         >>> from twiqrnn.forecasting import FitConfig
         >>> config = FitConfig(horizon="6h", cell={"n_memory": [2, 3]}, data={"inputs": "load"})
         >>> print(config.horizon, config.cell.n_memory, config.shots)

@@ -37,7 +37,7 @@ class Gate(torch.nn.Module, SavedKind, family="gate"):
     Args:
         cap: The largest rate, or ``None``. Bernoulli gating needs rates of at most 1.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> class Daytime(twiqrnn.Gate):
@@ -106,7 +106,7 @@ class Gate(torch.nn.Module, SavedKind, family="gate"):
 class ConstantGate(Gate):
     """α_t = ``rate``: the known linear warp c(t) = rate · t.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> twiqrnn.QRNN(gate=twiqrnn.ConstantGate(0.25)).rates(np.zeros((1, 3, 1))).tolist()
@@ -127,7 +127,7 @@ class ConstantGate(Gate):
 class TimestampGate(Gate):
     """α_t = Δt / ``unit``: one application of the cell for each ``unit`` of time.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> model = twiqrnn.QRNN(gate=twiqrnn.TimestampGate(unit=2), gating="poisson")
@@ -154,7 +154,7 @@ class WarpGate(Gate):
             linear between whole times. For c(t) = √t, pass ``np.sqrt(np.arange(steps + 1))``.
         cap: The largest rate.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> twiqrnn.QRNN(gate=twiqrnn.WarpGate([0, 1, 1.5])).rates(np.zeros((1, 2, 1))).tolist()

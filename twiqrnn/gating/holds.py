@@ -53,7 +53,7 @@ def hold_gates(x: np.ndarray, training: np.ndarray | None = None) -> list[Change
         x: Inputs, ``(batch, steps, features)``.
         training: The steps that may be looked at, ``(batch, steps)``. By default, all.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.gating.holds import hold_gates
         >>> x = np.sin(np.arange(50.0))[None, :, None]

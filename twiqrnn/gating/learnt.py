@@ -36,7 +36,7 @@ class RNNGate(Gate):
         recurrent: W_h^h, of shape ``(hidden, hidden)``.
         outward: ``[W_x, b, W_h]``, of shape ``(n_features + 1 + hidden,)``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> gate = twiqrnn.RNNGate()
@@ -145,7 +145,7 @@ class ChangeGate(Gate):
         hard: See ``harden``.
         cap: The largest rate.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> held = np.array([0.1, 0.1, 0.1, 0.7, 0.7])[None, :, None]

@@ -33,7 +33,7 @@ class Readout(NamedRule, family="readout"):
     The strings ``hold``, ``probe`` and ``idle`` name the built-in ones. For your own, set ``kind``
     and write ``skipped``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> class AllOnes(twiqrnn.Readout):

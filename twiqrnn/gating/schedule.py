@@ -27,7 +27,7 @@ class Schedule(NamedRule, family="gating"):
             the readout ``probe`` is defined.
         random: Whether N is ever drawn at all.
 
-    Example:
+    Examples:
         >>> import torch
         >>> import twiqrnn
         >>> class Saturating(twiqrnn.Schedule):

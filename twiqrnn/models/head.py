@@ -23,7 +23,7 @@ def shot_variance(p: Any, head: Any, shots: int | None = DEFAULT_SHOTS) -> Any:
         head: Shape ``(outcomes,)`` or ``(outcomes, targets)``.
         shots: S, or ``None`` for exact probabilities, whose variance is zero.
 
-    Example:
+    Examples:
         >>> import twiqrnn
         >>> float(twiqrnn.shot_variance([0.5, 0.5], [1.0, -1.0], shots=100))
         0.01
@@ -146,7 +146,7 @@ def solve_head(
     Returns:
         Shape ``(outcomes,)``, or ``(outcomes, targets)`` if ``y`` has a targets axis.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> p = np.array([[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]])

@@ -59,7 +59,7 @@ class QRNN(Network):
         noise: The ``Noise`` that it was trained through, or ``None``. It is saved with the model,
             and the exact engine includes it unless a call passes ``noise=None``.
 
-    Example:
+    Examples:
         >>> import torch
         >>> import twiqrnn
         >>> model = twiqrnn.QRNN(twiqrnn.LineCell(2, 2), n_targets=3)

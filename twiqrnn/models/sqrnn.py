@@ -35,7 +35,7 @@ class SQRNN(Network):
             it ``sample`` and ``log_likelihood``, which are about one pass, read as ``hold``.
         seed: Seed of the initial angles.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> model, x = twiqrnn.SQRNN(twiqrnn.LineCell(1, 1)), np.zeros((1, 6, 1))

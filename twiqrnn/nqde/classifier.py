@@ -112,7 +112,7 @@ class NQDEClassifier(SequenceClassifier):
         weights_: a and b.
         validation_: If there is a bank, each part's held-out accuracy on the training cases.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.nqde import NQDEClassifier
         >>> rising = np.linspace(-1, 1, 12) + np.random.default_rng(0).normal(0, 0.1, (8, 12))

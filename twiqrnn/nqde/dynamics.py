@@ -26,7 +26,7 @@ TIME_DAMPING = 0.05
 class SolverError(CaseError):
     """The equation could not be solved for one of the sequences.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from twiqrnn.nqde import NQDE, SolverError
         >>> try:
@@ -49,7 +49,7 @@ class Solver(Settings):
         adjoint: Get an adaptive solver's gradient from the adjoint equation, in constant memory.
         max_calls: Field calls per segment after which an adaptive solver gives up.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from twiqrnn.nqde import NQDE, Solver
         >>> model = NQDE(1, 2, "nqde3", solver=Solver(substeps=2), seed=0)

@@ -24,7 +24,7 @@ def collapse(z: Tensor, n_classes: int, how: Collapse = "normalise") -> Tensor:
     Returns:
         ``(..., n_classes)``.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from twiqrnn.nqde import collapse
         >>> collapse(torch.tensor([0.6j, 0.8]), n_classes=2).exp()
@@ -41,7 +41,7 @@ def collapse(z: Tensor, n_classes: int, how: Collapse = "normalise") -> Tensor:
 def sample(log_probs: Tensor, shots: int = 1, generator: torch.Generator | None = None) -> Tensor:
     """Draw class numbers ``(..., shots)`` from log-probabilities ``(..., n_classes)``.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from twiqrnn.nqde import sample
         >>> sample(torch.tensor([0.0, 1.0]).log(), shots=3)

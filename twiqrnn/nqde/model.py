@@ -54,7 +54,7 @@ class NQDE(nn.Module):
         solver: A `Solver`, or the name of its method.
         seed: Seed of the first weights. By default they come from torch's global generator.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from twiqrnn.nqde import NQDE
         >>> model = NQDE(n_channels=2, n_classes=3, seed=0)

@@ -72,7 +72,7 @@ class OpenState(NamedTuple):
         sums: If pooled, the features times ds, summed so far: ``(batch, features)``.
         clock: If pooled, the sum of ds, ``(batch, 1)``.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from twiqrnn.nqde import OpenNQDE
         >>> _, state = OpenNQDE(2, blocks=8, layers=1).stream(torch.randn(5, 20, 2))
@@ -113,7 +113,7 @@ class OpenNQDE(nn.Module):
         forgets: If false, γ is zero.
         seed: Seed of the first weights. By default they come from torch's global generator.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from twiqrnn.nqde import OpenNQDE
         >>> x = torch.randn(5, 20, 2)  # (batch, steps, channels)
@@ -189,6 +189,8 @@ class OpenNQDE(nn.Module):
                 f"x must be a tensor of shape (batch, steps, {shape.n_channels}) that is not "
                 f"empty, got {type(x).__name__} of shape {tuple(getattr(x, 'shape', ()))}"
             )
+        if isinstance(lengths, OpenState):
+            raise InputError("give the state by name, as state=")
         state = self._checked(state, len(x), dtype)
         steps = steps_of(x.to(dtype), times, lengths, state.position)
         inputs = steps.values

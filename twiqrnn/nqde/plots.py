@@ -26,7 +26,7 @@ def plot_evolution(
         times: ``(steps,)``; row numbers by default.
         classes: The classes' names.
 
-    Example:
+    Examples:
         >>> import torch
         >>> from twiqrnn.nqde import NQDE, plot_evolution
         >>> figure = plot_evolution(NQDE(2, 2, seed=0), torch.randn(20, 2), classes=["a", "b"])

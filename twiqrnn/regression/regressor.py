@@ -99,7 +99,7 @@ class NQDERegressor(RegressorMixin, BaseEstimator):
         validation_error_: A member's held-out mean squared error, as a share of the targets'
             variance, averaged over the members.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn import NQDERegressor
         >>> X = np.random.default_rng(0).normal(size=(40, 2, 10))  # (cases, channels, steps)

@@ -112,6 +112,8 @@ def _rows(items: list[np.ndarray], cases: Sequence[Case], per_step: bool) -> lis
         wanted = (*outputs, case.values.shape[1]) if per_step else outputs
         if item.shape != wanted or not item.size:
             form = "([outputs,] steps)" if per_step else "a number or a vector"
+            if item.shape[::-1][1:] == wanted[-1:] and per_step:
+                raise case.error(f"has targets {item.shape}: transpose them, so steps come last")
             raise case.error(f"needs targets of shape {wanted}, as {form}; got {item.shape}")
         if np.isinf(item).any():
             raise case.error("has an infinite target")

@@ -32,7 +32,7 @@ class SavedKind:
         kinds: The family's classes by kind.
         lazy_kinds: The module of each kind that is imported only when it is first named.
 
-    Example:
+    Examples:
         >>> from twiqrnn.storage import SavedKind
         >>> class Pulse(SavedKind, family="pulse"):
         ...     pass

@@ -52,7 +52,7 @@ def _read(path: FilePath) -> _Saved:
 def load_checkpoint(path: FilePath) -> Network:
     """The model as it was after the last iteration in a checkpoint.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.training import load_checkpoint

@@ -99,7 +99,7 @@ class Alternating(Method):
         gate_steps: Steps of Adam on the gate in a round.
         learning_rate: Adam's.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.training import Alternating, Objective, optimise
@@ -174,7 +174,7 @@ class SPSA(Method):
         perturbation: c_1, for each parameter. Raise it if shot noise drowns the difference.
         stability: About how many iterations pass before the steps shorten.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.training import SPSA, Objective, optimise
@@ -224,7 +224,7 @@ class ParameterShift(Method):
     and default.mixed find the same gradient by backpropagation. The gate's gradient comes from the
     log-derivative estimator if the objective has patterns, and else from the rate's shift rule.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.training import Objective, ParameterShift, optimise

@@ -71,7 +71,7 @@ class Objective:
     Attributes:
         backend: Where the loss is measured. It is resolved once, with the model's noise as it is.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.training import Objective

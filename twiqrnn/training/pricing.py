@@ -27,7 +27,7 @@ class TrainingQuote:
         evaluations: How many the method makes at most, before the one that ``optimise`` returns.
         each: The batches of circuits of one of them: its loss, and then any gradients.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.training import SPSA, Objective, estimate
@@ -89,7 +89,7 @@ def estimate(
     It prices the circuits of the first evaluation. Where gate patterns are drawn,
     those of later evaluations may be a little longer or shorter.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.training import SPSA, Objective, estimate

@@ -26,7 +26,7 @@ class Fit:
         loss: The expected squared error on the training steps, shot noise included.
         linear: Weights of the extra regressors, ``(regressors, n_targets)``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> model, x = twiqrnn.QRNN(twiqrnn.LineCell(1, 1)), np.linspace(-1, 1, 9)[None, :, None]
@@ -75,7 +75,7 @@ def train(
             ``Noise``. A chip stands for the mean of its good lines. It becomes ``model.noise``.
         **options: ``seed``, and those of ``Objective``, such as ``device``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> x = np.random.default_rng(0).uniform(-0.8, 0.8, (1, 60, 1))
@@ -120,7 +120,7 @@ def optimise(
             where an unbroken run would.
         callback: ``callback(iteration, loss)``, which may raise ``StopIteration``.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> from twiqrnn.training import Objective, optimise

@@ -172,7 +172,7 @@ def check_circuit(circuit: QuantumCircuit, target: Target) -> None:
             than ``if``; a nested ``if``; a measurement or reset inside one; arithmetic; or an
             operand of over 32 bits.
 
-    Example:
+    Examples:
         >>> from qiskit import QuantumCircuit
         >>> from twiqrnn_devices import check_circuit, fake_backend
         >>> circuit = QuantumCircuit(5)

@@ -30,7 +30,7 @@ def fake_backend_types() -> dict[str, type[BackendV2]]:
 def fake_backend(name: str) -> BackendV2:
     """The fake backend of this name, such as ``"fake_marrakesh"``. It is shared: do not edit it.
 
-    Example:
+    Examples:
         >>> from twiqrnn_devices import fake_backend
         >>> fake_backend("fake_manila").num_qubits
         5

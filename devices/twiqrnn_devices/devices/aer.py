@@ -27,7 +27,7 @@ class AerDevice(DynamicDevice):
             one. By default the simulation is ideal. Nothing is ever sent to the backend.
         **options: Those of :class:`DynamicDevice`.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> @qml.qnode(qml.device("twiqrnn.aer"))
         ... def copied():

@@ -56,7 +56,7 @@ class DynamicDevice(Device):
         run: What counts its repeats and its QPU seconds, if it keeps IBM's rules.
         notes: Plain data that is kept with every job.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> from twiqrnn_devices import DynamicDevice
         >>> class Ideal(DynamicDevice):

@@ -63,7 +63,7 @@ class IBMDevice(DynamicDevice):
         notes: Plain data to keep with every job, for whoever replays it.
         **options: Those of :class:`DynamicDevice`.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", budget=10, seed=0)
         >>> @qml.qnode(device, shots=1000)

@@ -31,7 +31,7 @@ class Estimate:
         earlier: How many of its jobs were sent before. They are not priced again.
         budget: The device's.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> tape = qml.tape.QuantumScript([qml.CNOT([0, 1])], [qml.sample()], shots=4000)
         >>> cost = qml.device("twiqrnn.ibm", backend="fake_manila").estimate([tape])

@@ -29,7 +29,7 @@ class PreparedBatch(Sequence[QuantumScript]):
         pinned: The chip's qubit for each of those, if the device was given ``qubits``.
         seating: Where on a chip the batch was last priced or run.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", seed=0)
         >>> tape = qml.tape.QuantumScript([qml.Hadamard(0)], [qml.sample(wires=0)], shots=100)

@@ -27,7 +27,7 @@ class ReplayDevice(DynamicDevice):
         path: A file written by ``twiqrnn jobs export`` or :func:`export`.
         wires: As they were given to the device that ran the circuits.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> from twiqrnn_devices import Ledger, ReplayDevice, export
         >>> def coin():

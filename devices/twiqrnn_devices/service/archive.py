@@ -40,7 +40,7 @@ def export(ledger: Ledger, names: Sequence[str], path: str | os.PathLike[str]) -
     Returns:
         The jobs that were written.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> from twiqrnn_devices import Ledger, ReplayDevice, export
         >>> device = qml.device("twiqrnn.ibm", backend="fake_manila", ledger="sent.sqlite")

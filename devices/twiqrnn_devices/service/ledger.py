@@ -43,7 +43,7 @@ class Ledger:
     The file is made when the first job is added. One that exists must be a whole ledger: taking
     it for a new one would pay for its jobs again.
 
-    Example:
+    Examples:
         A rehearsal on a fake backend keeps a ledger if it is given one.
 
         >>> import pennylane as qml

@@ -44,7 +44,7 @@ def measurements_to_channels(
             measurement.
         seed: Seeds the trajectories.
 
-    Example:
+    Examples:
         A bit that is 1 with probability sin²(θ/2) is copied to a second wire.
 
         >>> import pennylane as qml

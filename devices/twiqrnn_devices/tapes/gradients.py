@@ -128,7 +128,7 @@ def occurrence_shift(tape: QuantumScript, **options: Any) -> Transformed:
     The devices put this in the place of ``qml.gradients.param_shift``, whose ``options`` it takes.
     Where no exact rule holds it raises, and never falls back to finite differences.
 
-    Example:
+    Examples:
         The rotation acts in half of the shots, so the slope of ⟨Z⟩ is -sin(θ) / 2.
 
         >>> import pennylane as qml

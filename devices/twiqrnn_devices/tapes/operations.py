@@ -29,7 +29,7 @@ class Template:
         n_wires: How many wires the template spans.
         label: Its name in drawings.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import pennylane as qml
         >>> from twiqrnn_devices import Template
@@ -70,7 +70,7 @@ class Template:
 class Block(Operation):
     """One repeat of a :class:`Template`. On any other device it decomposes into its gates.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import pennylane as qml
         >>> from twiqrnn_devices import Block, Template
@@ -118,7 +118,7 @@ class Coin(Operation):
     It is RY(2 asin √p) on a chip and a bit flip as a channel. Whatever follows is linear in ``p``,
     so the derivative is f(1) - f(0), which is finite at 0 and 1 where that of the angle is not.
 
-    Example:
+    Examples:
         >>> import pennylane as qml
         >>> from twiqrnn_devices import Coin, measurements_to_channels
         >>> @measurements_to_channels

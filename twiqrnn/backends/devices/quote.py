@@ -22,7 +22,7 @@ class Quote:
         seating: Where the circuits would run.
         shares: For each sequence, its shots on each line.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> cell, x = twiqrnn.LineCell(1, 1), np.zeros((1, 20, 1))

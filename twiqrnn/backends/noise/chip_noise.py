@@ -36,7 +36,7 @@ class Noise(Settings):
         decoupling: Whether waits hold two X pulses.
         trotter_tolerance: How closely a time evolution is compiled.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import twiqrnn
         >>> cell = twiqrnn.LineCell(1, 1)

@@ -58,7 +58,7 @@ def read_cases(
         targets: Read these columns of numbers in place of labels; one that is absent is NaN.
             Give ``[]`` for the column named ``target``, or the targets of a ``.ts`` file.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data.case_files import read_cases
         >>> table = {"case": list("aabbb"), "x": [1, 2, 9, 7, 4], "label": list("uuddd")}
         >>> found = read_cases(table)

@@ -57,7 +57,7 @@ EXAMPLES = {
 def example_path(name: str) -> Path:
     """The CSV file of a bundled example.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import example_path
         >>> example_path("nile").name
         'nile.csv'
@@ -69,7 +69,7 @@ def example_path(name: str) -> Path:
 def load_example(name: str) -> pd.DataFrame:
     """An example as a table, with the columns of its file. ``EXAMPLES`` lists them.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import load_example
         >>> nile = load_example("nile")
         >>> list(nile.columns), len(nile)

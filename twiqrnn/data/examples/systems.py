@@ -22,7 +22,7 @@ def mackey_glass(rows: int = 2_000, delay: int = 17, every: int = 6, seed: int =
         every: The time between samples. At 1 the series is so smooth that a line predicts it.
         seed: Draws the history.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import mackey_glass
         >>> mackey_glass(rows=3)["time"].tolist()
         [0, 6, 12]
@@ -50,7 +50,7 @@ def narma10(rows: int = 2_000, seed: int = 0) -> pd.DataFrame:
     left out. The system diverges for rare inputs, so y is capped at 1.5, which it otherwise
     stays below.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import narma10
         >>> u, y = narma10(600).to_numpy().T
         >>> u.shape, y.shape

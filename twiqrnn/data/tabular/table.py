@@ -205,7 +205,7 @@ def read_table(source: Any, spelling: Spelling | None = None) -> Table:
             ``(rows,)`` or ``(rows, columns)``.
         spelling: Answers to what the source leaves open.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import read_table
         >>> table = read_table({"Price": ["$1,200.50", "$80"], "Shop": ["Oslo", "Rome"]})
         >>> table.numbers("price").tolist(), table.kind("shop")

@@ -28,7 +28,7 @@ class Dataset:
         steps: ``(rows,)``: each row's step, counted through the series one after another.
         notes: Whatever was skipped, reordered, merged or assumed, as sentences for the user.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import read_series
         >>> data = read_series({"day": [1, 1, 2, 2, 3, 3], "id": list("ababab"), "x": range(6)})
         >>> [(one.name, one.target.tolist()) for one in data.series]
@@ -165,7 +165,7 @@ def read_series(
             without the time column may have its time under another name.
         need_inputs: If false, an input may be empty in every row, as in a few rows of a stream.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
         >>> from twiqrnn.data import read_series
         >>> _ = Path("flow.csv").write_text("date;flow\\n30.01.2024;1,5\\n31.01.2024;n/a\\n")

@@ -77,7 +77,7 @@ def duration_of(word: str, count: float = 1) -> Duration | None:
 def parse_horizon(horizon: int | str | Duration) -> Horizon:
     """Read ``3`` as a number of rows, and ``6h``, ``2 weeks`` or ``1y`` as a duration.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import parse_horizon
         >>> parse_horizon("3"), parse_horizon("6h")
         (3, Duration(amount=21600.0, unit='seconds'))

@@ -34,7 +34,7 @@ class Layout(Spelling):
         repeats: ``mean`` averages rows with the same time even where they look like several
             series.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import Layout, read_series
         >>> table = {"t": [0, 1, 2], "drive": [0.1, 0.4, 0.2], "response": [3, 5, 4]}
         >>> (series,) = read_series(table, Layout(inputs="drive", target="response")).series

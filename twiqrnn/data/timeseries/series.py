@@ -29,7 +29,7 @@ class Series:
         name: Its label, in a file of several series.
         unit: How long 1 is on a numeric time axis, if the column's name says, as ``year`` does.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import read_series, typical_step
         >>> (series,) = read_series({"t": [0, 2, 4, 10], "x": [5, 6, 8, 7]}).series
         >>> step = typical_step([series])
@@ -154,7 +154,7 @@ def typical_step(series: Sequence[Series]) -> TimeStep:
     Monthly rows are one month apart whatever the month's length, and weekday rows are one
     business day apart across a weekend. Other regular gaps give the step a ``Calendar``.
 
-    Example:
+    Examples:
         >>> from twiqrnn.data import example_path, read_series, typical_step
         >>> print(typical_step(read_series(example_path("co2")).series))
         1 week

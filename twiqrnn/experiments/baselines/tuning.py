@@ -130,7 +130,7 @@ def tuned_predictions(
     Returns:
         Predictions shaped like ``ys``, and the chosen settings.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.experiments.baselines import tuned_predictions
         >>> wave, step = np.sin(np.arange(201) / 3), np.arange(200)

@@ -33,7 +33,7 @@ class Recipe(Settings):
         restarts: Under ``exact``, the candidates of each model.
         iterations: Under ``exact``, of L-BFGS for the best candidate. The rest get a quarter.
 
-    Example:
+    Examples:
         >>> from twiqrnn.experiments.paper.config import Config, Recipe
         >>> quick = Recipe(training="exact", models=["plain", "learnt"], restarts=2)
         >>> Config(task="spin", recipes={"quick": quick}).recipes["quick"].models

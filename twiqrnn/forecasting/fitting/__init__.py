@@ -53,7 +53,7 @@ class Fitted:
         future: The forecasts past the end of the data, or ``None`` if ``ahead`` is 0.
         data: The series as they were read.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.forecasting import fit
         >>> fitted = fit(np.sin(np.arange(200) / 3), {"iterations": 5, "candidates": 1, "ahead": 2})
@@ -109,7 +109,7 @@ def fit(
         cell: The one cell to use, such as your own, in place of those in ``config.cell``.
         progress: Whether to show a progress bar in a terminal or a notebook.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from twiqrnn.forecasting import fit
         >>> wave = np.sin(np.arange(200) / 3)
