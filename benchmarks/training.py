@@ -70,7 +70,7 @@ def main() -> None:
     }
     warm_up = Trial(spin_task(), False, "learnt", Recipe(training="paper", rounds=1), 0)
     seconds_to(papers_best(warm_up)[0], warm_up)
-    header = ["WarpedSignal", "Loss", "The paper's recipe", "Exact gradients", "Sooner by"]
+    header = ["Task", "Loss", "The paper's recipe", "Exact gradients", "Sooner by"]
     print_table(header, (race(name, task) for name, task in tasks.items()))
 
 

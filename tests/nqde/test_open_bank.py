@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from twiqrnn.classification import ridge
 from twiqrnn.nqde import NQDEClassifier, bank_training, open_bank
-from twiqrnn.nqde.views import KINDS, Rows, View
+from twiqrnn.nqde.views import KINDS, GridPaths, View
 
 
 def one_channel_matters(cases, seed):
@@ -27,7 +27,7 @@ def log_loss(model, x, y):
 def test_a_view_is_what_its_definition_says_whatever_the_padding(length, lag, kind):
     padded = np.random.default_rng(length).normal(size=(1, 35, 2))
     view = View(lag=lag, channels=(1,), kind=kind, duration=20)
-    values, (steps,) = view.of(Rows(torch.tensor(padded), torch.tensor([length])))
+    values, (steps,) = view.of(GridPaths(torch.tensor(padded), torch.tensor([length])))
     x = padded[0, :length, 1]
     x = {"sorted": np.sort(x), "normalised": (x - x.mean()) / (x.std() + 1e-7)}.get(kind, x)
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 
 from twiqrnn import Case, InputError, NQDERegressor
 from twiqrnn.regression import regressor
-from twiqrnn.regression.targets import split
+from twiqrnn.regression.target_units import split
 
 SAVED = Path(__file__).parent / "saved"
 X = np.random.default_rng(0).normal(size=(12, 2, 6))

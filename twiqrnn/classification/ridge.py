@@ -64,7 +64,7 @@ def softened(targets: Tensor, cases: float) -> Tensor:
     return (cases * targets + 1 / targets.shape[1]) / (cases + 1)
 
 
-class Calibration(NamedTuple):
+class RidgeChoice(NamedTuple):
     """Which of `PENALTIES` is best, and the factor that makes its scores into log-probabilities."""
 
     loss: float
@@ -72,16 +72,16 @@ class Calibration(NamedTuple):
     factor: float
 
 
-def calibrated(scores: Tensor, targets: Tensor, weights: Tensor | None = None) -> Calibration:
+def calibrated(scores: Tensor, targets: Tensor, weights: Tensor | None = None) -> RidgeChoice:
     """The least cross-entropy of held-out ``(penalties, cases, classes)`` scores."""
     shares = torch.ones(len(targets)).double() if weights is None else weights
 
-    def best(place: int) -> Calibration:
+    def best(place: int) -> RidgeChoice:
         def loss(log_factor: float) -> float:
             log_probs = (math.exp(log_factor) * scores[place]).log_softmax(dim=1)
             return -float(shares @ (targets * log_probs).sum(dim=1) / shares.sum())
 
         found = scipy.optimize.minimize_scalar(loss, bounds=(-3, 8), options={"xatol": 1e-3})
-        return Calibration(found.fun, place, math.exp(found.x))
+        return RidgeChoice(found.fun, place, math.exp(found.x))
 
     return min(map(best, range(len(scores))))

@@ -146,7 +146,7 @@ def _drawn(grids: Sequence[np.ndarray], shape: BankShape, rng: np.random.Generat
     return bank
 
 
-def _calibrated(unseen: Tensor, untrained: Tensor, targets: Tensor) -> ridge.Calibration:
+def _calibrated(unseen: Tensor, untrained: Tensor, targets: Tensor) -> ridge.RidgeChoice:
     """From the first cases' ``unseen`` scores. Where they are few, the untrained bank's help."""
     count = unseen.shape[1]
     weights = torch.full((count + len(targets),), PRIOR_CASES / len(targets)).double()

@@ -13,7 +13,7 @@ from twiqrnn.classification.sequence_classifier import restore_weights, stored_w
 from twiqrnn.classification.units import on_even_grid
 from twiqrnn.nqde.bloch_kernels import MOMENTS
 from twiqrnn.nqde.view_qubits import BankClock, ViewQubits
-from twiqrnn.nqde.views import MOST_CHANNELS, Rows, View
+from twiqrnn.nqde.views import MOST_CHANNELS, GridPaths, View
 from twiqrnn.schemas import Settings
 
 MOST_VALUES = 2**19  # In a padded batch, unless one case has more.
@@ -58,7 +58,7 @@ class OpenBank(nn.Module):
         self.register_buffer("weights", torch.zeros(features, shape.n_classes))
         self.register_buffer("intercepts", torch.zeros(shape.n_classes))
 
-    def batches(self, grids: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, Rows]]:
+    def batches(self, grids: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, GridPaths]]:
         """Cases of similar length, as their places in ``grids`` and their rows."""
         lengths = np.array([len(grid) for grid in grids])
         order = np.argsort(-lengths, kind="stable")
@@ -67,9 +67,9 @@ class OpenBank(nn.Module):
             cases, order = np.split(order, [np.clip(MOST_VALUES // values, 1, MOST_CASES)])
             rows = [torch.from_numpy(grids[case]) for case in cases]
             padded = nn.utils.rnn.pad_sequence(rows, batch_first=True).to(self.medians.dtype)
-            yield cases, Rows(padded, torch.from_numpy(lengths[cases]))
+            yield cases, GridPaths(padded, torch.from_numpy(lengths[cases]))
 
-    def forward(self, rows: Rows) -> Tensor:
+    def forward(self, rows: GridPaths) -> Tensor:
         """The moments, ``(batch, 9 * qubits)``."""
         return torch.cat([group(rows) for group in self.groups], dim=2).flatten(1)
 

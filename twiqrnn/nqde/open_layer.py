@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-Clock = Literal["learnt", "time", "length", "none"]
+ClockName = Literal["learnt", "time", "length", "none"]
 
 
 class OpenLayer(nn.Module):
@@ -26,7 +26,12 @@ class OpenLayer(nn.Module):
     units: Tensor
 
     def __init__(
-        self, channels: int, blocks: int, clock: Clock, memory: tuple[float, float], forgets: bool
+        self,
+        channels: int,
+        blocks: int,
+        clock: ClockName,
+        memory: tuple[float, float],
+        forgets: bool,
     ) -> None:
         super().__init__()
         self.clock, self.forgets = clock, forgets and clock != "none"

@@ -11,7 +11,7 @@ from twiqrnn.errors import InputError, validated
 from twiqrnn.nqde.bloch import evolve
 from twiqrnn.nqde.bloch_kernels import MOMENTS
 from twiqrnn.nqde.model import MAX_PARAMETERS
-from twiqrnn.nqde.open_layer import Clock, OpenLayer
+from twiqrnn.nqde.open_layer import ClockName, OpenLayer
 from twiqrnn.nqde.open_path import Position, Steps, steps_of
 from twiqrnn.precision import like_input
 from twiqrnn.schemas import Settings
@@ -29,7 +29,7 @@ class OpenArchitecture(Settings):
     blocks: int = pydantic.Field(ge=1, le=2**15)
     layers: int = pydantic.Field(ge=1, le=16)
     width: int | None = pydantic.Field(ge=2, le=2**10)
-    clock: Clock
+    clock: ClockName
     memory: tuple[pydantic.PositiveFloat, pydantic.PositiveFloat]
     forgets: bool
 
@@ -130,7 +130,7 @@ class OpenNQDE(nn.Module):
         blocks: int = 32,
         layers: int = 2,
         width: int | None = 32,
-        clock: Clock = "learnt",
+        clock: ClockName = "learnt",
         memory: tuple[float, float] = MEMORY,
         forgets: bool = True,
         seed: int | None = None,

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from twiqrnn.nqde.bloch import evolve, shares_of
 from twiqrnn.nqde.control import within
 from twiqrnn.nqde.open_layer import OpenLayer
-from twiqrnn.nqde.views import Rows, View
+from twiqrnn.nqde.views import GridPaths, View
 
 BankClock = Literal["learnt", "time"]
 MEMORY = (0.7, 12.0)  # The range of the first forgetting times, in lags.
@@ -37,7 +37,7 @@ class ScaledLayer(OpenLayer):
         self.log_gains = nn.Parameter(torch.zeros(2 * channels + 1, 1, 1))
 
     @torch.no_grad()
-    def draw(self, path: Rows) -> None:
+    def draw(self, path: GridPaths) -> None:
         """Draw the generators. Each qubit takes its units from one of these cases."""
         channels, qubits = len(self.centres), len(self.units)
         examples = torch.randint(len(path.lengths), (qubits,))
@@ -64,7 +64,7 @@ class ScaledLayer(OpenLayer):
         if self.clock == "learnt":
             self.pace[0] = torch.tensor(FIRST_PACES).expm1().log()
 
-    def forward(self, path: Rows, pooled: bool) -> Tensor:
+    def forward(self, path: GridPaths, pooled: bool) -> Tensor:
         """The nine moments along the clock, or else the Bloch vectors after each step."""
         x = torch.cat([path.values[:, :1], path.values], dim=1)
         used = within(path.lengths, path.values.shape[1]).to(x.dtype)
@@ -94,18 +94,18 @@ class ViewQubits(nn.Module):
         )
         self.mixes = nn.ParameterList(torch.randn(3 * INNER_QUBITS, INNER_WIDTH) for _ in widths)
 
-    def path(self, rows: Rows, draw: bool = False) -> Rows:
+    def path(self, rows: GridPaths, draw: bool = False) -> GridPaths:
         """What the last layer follows. With ``draw``, each layer first draws its generators."""
         path = self.view.of(rows)
         for layer, mix in zip(self.inner, self.mixes, strict=True):
             if draw:
                 layer.draw(path)  # type: ignore[operator]
             more = layer(path, pooled=False).flatten(2) @ mix / len(mix) ** 0.5
-            path = Rows(torch.cat([path.values, more], dim=2), path.lengths)
+            path = GridPaths(torch.cat([path.values, more], dim=2), path.lengths)
         if draw:
             self.last.draw(path)
         return path
 
-    def forward(self, rows: Rows) -> Tensor:
+    def forward(self, rows: GridPaths) -> Tensor:
         """The last layer's moments, ``(batch, 9, qubits)``."""
         return self.last(self.path(rows), pooled=True)

@@ -15,7 +15,7 @@ Kind = Literal["plain", "smooth", "normalised", "sorted"]
 KINDS: tuple[Kind, ...] = (*("smooth", "normalised", "plain") * 2, "smooth", "sorted")
 
 
-class Rows(NamedTuple):
+class GridPaths(NamedTuple):
     """A batch of paths on an even grid.
 
     Attributes:
@@ -54,7 +54,7 @@ class View(Settings):
         """Channels of the path."""
         return 1 + 3 * len(self.channels)
 
-    def of(self, rows: Rows) -> Rows:
+    def of(self, rows: GridPaths) -> GridPaths:
         """Time, the levels, the differences and the second differences, a row for each step."""
         x, ends = rows.values[..., list(self.channels)].double(), rows.lengths[:, None] - 1
         used = (torch.arange(x.shape[1]) <= ends)[..., None]
@@ -75,7 +75,9 @@ class View(Settings):
         )
         time = places[..., None].double() * (2 / self.duration) - 1
         path = torch.cat([time, now, now - last, now - 2 * last + first], dim=2)
-        return Rows(path.to(rows.values.dtype), (ends[:, 0] + self.stride - 1) // self.stride + 1)
+        return GridPaths(
+            path.to(rows.values.dtype), (ends[:, 0] + self.stride - 1) // self.stride + 1
+        )
 
 
 def spread_of_views(

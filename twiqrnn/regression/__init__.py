@@ -1,6 +1,6 @@
 """Numbers from sequences: one for each case, or one for each step.
 
-Read ``targets.py``, ``regressor.py`` and then ``files.py``, which holds the commands' work.
+Read ``target_units.py``, ``regressor.py`` and then ``files.py``, which holds the commands' work.
 """
 
 import os

@@ -20,7 +20,7 @@ from twiqrnn.data.tabular.table import listed
 from twiqrnn.data.tabular.writing import save_table, write_csv
 from twiqrnn.errors import InputError
 from twiqrnn.regression.regressor import NQDERegressor, Options
-from twiqrnn.regression.targets import split
+from twiqrnn.regression.target_units import split
 from twiqrnn.schemas import load_config
 from twiqrnn.storage import OutputFiles
 

@@ -30,7 +30,7 @@ from twiqrnn.errors import InputError, validated
 from twiqrnn.nqde.open_model import OpenNQDE
 from twiqrnn.progress import progress_bar
 from twiqrnn.regression import KIND
-from twiqrnn.regression.targets import TargetUnits, split
+from twiqrnn.regression.target_units import TargetUnits, split
 from twiqrnn.schemas import Settings
 from twiqrnn.storage import read_document, write_document
 
