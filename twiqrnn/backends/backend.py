@@ -100,11 +100,14 @@ class Backend(ABC):
         """
         return self
 
+    def _with(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
     def without_shots(self) -> Self:
         """The backend with exact probabilities in place of its shots."""
-        exact = copy.copy(self)
-        exact.config, exact.shots = self.config.model_copy(update={"shots": "exact"}), None
-        return exact
+        return self._with(config=self.config.model_copy(update={"shots": "exact"}), shots=None)
 
     def whole_chip(self, *, mitigable: bool = True) -> Self:
         """The backend with the defaults of a prediction: all good lines, and their mitigation."""

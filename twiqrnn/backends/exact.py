@@ -1,6 +1,5 @@
 """The exact engine as a backend: ideal or through a chip's noise, with or without shots."""
 
-import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -47,21 +46,18 @@ class EngineBackend(Backend):
         return "the exact engine"
 
     def or_noise(self, noise: "Noise | None") -> Self:
-        return self if noise is None or self.noise is not None else self._through(noise)
+        return self if noise is None or self.noise is not None else self._with(noise=noise)
 
     def whole_chip(self, *, mitigable: bool = True) -> Self:
-        return self._through(self.noise.whole_chip()) if isinstance(self.noise, Backend) else self
+        return (
+            self._with(noise=self.noise.whole_chip()) if isinstance(self.noise, Backend) else self
+        )
 
     def for_training(self, request: Request) -> Self:
         """A chip's noise is that of all the lines that the trained model will run on."""
         if (noise := self.whole_chip().noise_for(request)) is not None:
             noise.channel(request.circuit)  # Building it is not safe on several threads.
-        return self._through(noise)
-
-    def _through(self, noise: "Noise | Backend | None") -> Self:
-        noisy = copy.copy(self)
-        noisy.noise = noise
-        return noisy
+        return self._with(noise=noise)
 
     def noise_for(self, request: Request) -> "Noise | None":
         """The noise that this request would meet."""

@@ -1,6 +1,5 @@
 """Any PennyLane device as a backend. Its subclasses say what their devices do differently."""
 
-import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -56,11 +55,6 @@ class DeviceBackend(Backend):
 
     def _prepare(self, request: Request) -> PreparedJob:
         return DeviceJob(self, request)
-
-    def _with(self, **changes: Any) -> Self:
-        changed = copy.copy(self)
-        vars(changed).update(changes)
-        return changed
 
     def dry_run(self, prices: list["Estimate"]) -> Self:
         return self._with(prices=prices)
